@@ -1,0 +1,225 @@
+// Package wire reads, edits and writes JSON-RPC messages without decoding
+// them. A message is scanned once; an edit changes the member that it names and
+// keeps every other byte.
+package wire
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+)
+
+// A Kind says what a message is.
+type Kind uint8
+
+// The kinds of message.
+const (
+	Invalid Kind = iota
+	Request
+	Notification
+	Response
+	Batch
+)
+
+// A span is the place of a JSON value in a message. The zero span is absent.
+type span struct{ start, end int }
+
+func (s span) present() bool { return s.end != 0 }
+
+// The members whose places the scanner notes.
+const (
+	atVersion = iota
+	atID
+	atMethod
+	atParams
+	atResult
+	atError
+	atName // from here on, inside params or result
+	atURI
+	atMeta
+	atArguments
+	spanCount
+)
+
+// A Message is one JSON-RPC message. It never changes: edits return a new one,
+// and nobody may write to the slices that its methods return.
+type Message struct {
+	Kind Kind
+	// Method is set for a request or notification, and for an invalid message
+	// that seems meant as one.
+	Method string
+	// Err says what is wrong with an invalid message.
+	Err *Error
+
+	raw   []byte
+	spans [spanCount]span
+	// id stands in for the id in raw, so that a large reply is not copied.
+	id     []byte
+	hasURI bool
+}
+
+func (m *Message) at(member int) []byte {
+	s := m.spans[member]
+	if !s.present() {
+		return nil
+	}
+	return m.raw[s.start:s.end:s.end]
+}
+
+// ID returns the id as it is written, or nil. An invalid message has one where
+// it could still be found.
+func (m *Message) ID() []byte {
+	if m.id != nil {
+		return m.id
+	}
+	return m.at(atID)
+}
+
+// Number returns the id of a reply to a request that was numbered from 1, or 0.
+func (m *Message) Number() int64 {
+	n, err := strconv.ParseInt(view(m.ID()), 10, 64)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+// Params returns the raw params, or nil.
+func (m *Message) Params() []byte { return m.at(atParams) }
+
+// Result returns the raw result, or nil.
+func (m *Message) Result() []byte { return m.at(atResult) }
+
+// Meta returns the raw _meta of the params or the result, or nil.
+func (m *Message) Meta() []byte { return m.at(atMeta) }
+
+// Arguments returns the raw params.arguments, or nil.
+func (m *Message) Arguments() []byte { return m.at(atArguments) }
+
+// Name returns params.name, or "" where that is no string.
+func (m *Message) Name() string { return String(m.at(atName)) }
+
+// URI returns params.uri, or "" where that is no string.
+func (m *Message) URI() string { return String(m.at(atURI)) }
+
+// MentionsURI reports whether any object in the message has a member named uri.
+func (m *Message) MentionsURI() bool { return m.hasURI }
+
+// Failure returns the error of a response that has one, or nil.
+func (m *Message) Failure() *Error {
+	raw := m.at(atError)
+	if raw == nil || IsNull(raw) {
+		return nil
+	}
+	code, _ := strconv.Atoi(view(Get(raw, "code")))
+	return &Error{Code: code, Message: String(Get(raw, "message")), Data: Get(raw, "data")}
+}
+
+// Get returns the raw value at a path of member names, or nil.
+func (m *Message) Get(path ...string) []byte {
+	switch {
+	case len(path) == 0:
+		return m.Bytes()
+	case path[0] == "id":
+		return Get(m.ID(), path[1:]...)
+	}
+	return Get(m.raw, path...)
+}
+
+// Parts returns slices that make up the message when joined. Some may be empty.
+func (m *Message) Parts() [3][]byte {
+	s := m.spans[atID]
+	if m.id == nil || !s.present() {
+		return [3][]byte{m.raw}
+	}
+	return [3][]byte{m.raw[:s.start], m.id, m.raw[s.end:]}
+}
+
+// Len returns the size of the message in bytes.
+func (m *Message) Len() int {
+	parts := m.Parts()
+	return len(parts[0]) + len(parts[1]) + len(parts[2])
+}
+
+// Bytes returns the message in one piece, which may take a copy.
+func (m *Message) Bytes() []byte {
+	parts := m.Parts()
+	if parts[1] == nil {
+		return m.raw
+	}
+	return slices.Concat(parts[:]...)
+}
+
+// Line returns Parts with no line break in them, for framings that end a
+// message with one. In JSON a line break can only be white space.
+func (m *Message) Line() [3][]byte {
+	parts := m.Parts()
+	for i, part := range parts {
+		for _, lineBreak := range []byte("\n\r") {
+			if bytes.IndexByte(part, lineBreak) >= 0 {
+				part = bytes.ReplaceAll(part, []byte{lineBreak}, []byte(" "))
+			}
+		}
+		parts[i] = part
+	}
+	return parts
+}
+
+// WithID returns a request or response under another id, given as raw JSON.
+func (m *Message) WithID(id []byte) *Message {
+	if !m.spans[atID].present() {
+		return m.With(id, "id")
+	}
+	next := *m
+	next.id = id
+	return &next
+}
+
+// WithNumber is WithID for a whole number.
+func (m *Message) WithNumber(id int64) *Message {
+	return m.WithID(strconv.AppendInt(nil, id, 10))
+}
+
+// WithName replaces params.name, which must be there, by a raw JSON string.
+func (m *Message) WithName(name []byte) *Message {
+	old := m.spans[atName]
+	next := *m
+	next.raw = slices.Concat(m.raw[:old.start], name, m.raw[old.end:])
+	shift := len(next.raw) - len(m.raw)
+	for i := range next.spans {
+		s := &next.spans[i]
+		if s.start > old.start {
+			s.start += shift
+		}
+		if s.end >= old.end {
+			s.end += shift
+		}
+	}
+	return &next
+}
+
+// With returns the message with a raw value set at a path.
+func (m *Message) With(value []byte, path ...string) *Message {
+	return Trusted(Set(m.Bytes(), value, path...))
+}
+
+// Without returns the message less the member at a path.
+func (m *Message) Without(path ...string) *Message {
+	if m.Get(path...) == nil {
+		return m
+	}
+	return Trusted(Delete(m.Bytes(), path...))
+}
+
+// Elements returns the messages of a batch.
+func (p Parser) Elements(batch *Message) []*Message {
+	var messages []*Message
+	for element := range Elements(batch.raw) {
+		m := p.Parse(element)
+		if m.Kind == Batch {
+			m = invalid(element, nil, Errorf(InvalidRequest, "a batch cannot hold a batch"))
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
