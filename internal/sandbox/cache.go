@@ -1,0 +1,121 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	// cacheLockWait outlasts another process's compilation, but not its hanging.
+	cacheLockWait = 30 * time.Second
+	cacheLockPoll = 5 * time.Millisecond
+	// cacheLife is how long an entry stays without being used.
+	cacheLife = 30 * 24 * time.Hour
+
+	entryPrefix = "module-"
+	sealSuffix  = ".seal"
+	lockSuffix  = ".lock"
+)
+
+// withCache runs compile on a folder that is one module's own, and is either
+// intact or empty. wazero checks only the machine code in its files, not the
+// offsets that it jumps to, so a seal beside the folder covers every byte. The
+// lock also lets processes that start together compile once.
+func withCache(ctx context.Context, root, digest string, binary []byte, compile func(dir string) error) error {
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return err
+	}
+	// The checksum tells apart what different versions of Meter make of one module.
+	dir := filepath.Join(root, fmt.Sprintf("%s%.32s-%08x", entryPrefix, strings.TrimPrefix(digest, "sha256:"), crc32.ChecksumIEEE(binary)))
+	lock := flock.New(dir + lockSuffix)
+	ctx, cancel := context.WithTimeout(ctx, cacheLockWait)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, cacheLockPoll); err != nil {
+		return fmt.Errorf("lock %s: %w", lock.Path(), err)
+	}
+	defer lock.Close()
+
+	seal, _ := os.ReadFile(dir + sealSuffix) // a missing seal matches nothing
+	before, _ := listFiles(dir)
+	if sum, err := checksum(before); err != nil || sum != string(seal) {
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+		before = nil
+	}
+	if err := compile(dir); err != nil {
+		return err
+	}
+	after, err := listFiles(dir)
+	if err != nil {
+		return err
+	}
+	if len(after) == len(before) {
+		_ = os.Chtimes(dir+sealSuffix, time.Time{}, time.Now()) // at worst it is pruned early
+		return nil
+	}
+	// The compiler's garbage is several times all else that a broker holds.
+	debug.FreeOSMemory()
+	prune(root)
+	sum, err := checksum(after)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(dir+sealSuffix, []byte(sum), 0o600)
+}
+
+func listFiles(dir string) (files []string, err error) {
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files = append(files, path)
+		}
+		return err
+	})
+	return files, err
+}
+
+func checksum(files []string) (string, error) {
+	sum := crc32.NewIEEE()
+	for _, path := range files {
+		f, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		_, err = io.Copy(sum, f)
+		f.Close()
+		if err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("%d %08x\n", len(files), sum.Sum32()), nil
+}
+
+// prune removes entries that have long been unused. What it cannot remove stays.
+func prune(root string) {
+	entries, _ := os.ReadDir(root)
+	for _, entry := range entries {
+		name, sealed := strings.CutSuffix(entry.Name(), sealSuffix)
+		info, err := entry.Info()
+		if !sealed || !strings.HasPrefix(name, entryPrefix) || err != nil || time.Since(info.ModTime()) < cacheLife {
+			continue
+		}
+		dir := filepath.Join(root, name)
+		lock := flock.New(dir + lockSuffix)
+		if held, _ := lock.TryLock(); held {
+			_ = os.RemoveAll(dir)
+			_ = os.Remove(dir + sealSuffix)
+			_ = lock.Close()
+			_ = os.Remove(lock.Path())
+		}
+	}
+}
