@@ -1,5 +1,9 @@
 // Package config reads a config file, which may be an MCP client's own, into
 // settings that are complete and checked.
+//
+// A field with a koanf tag is a key under "wfmcp". To add one, add the field
+// (settings.go explains the tags) and describe it in
+// schemas/config.schema.json and docs/config.md; a test checks both.
 package config
 
 import (
@@ -14,57 +18,64 @@ type Config struct {
 	Connections []Connection // sorted by ID
 	// Warnings are things that a person should know, and that stop nothing.
 	Warnings []string
+	// Secrets are the credentials that the file holds or refers to, longest
+	// first, for logs and events to redact.
+	Secrets []string `json:"-"`
 
-	DottedNames bool // names: dotted
-	LogLevel    string
-	Limits      Limits
-	HTTP        HTTP
+	DottedNames bool   `koanf:"names" enum:"safe,dotted" default:"safe"`
+	LogLevel    string `koanf:"log_level" enum:"trace,debug,info,warn,error,off" default:"info"`
+	Limits      Limits `koanf:"limits"`
+	HTTP        HTTP   `koanf:"http"`
+	// Defaults holds the settings that every connection starts from. It has
+	// no ID and names no server.
+	Defaults Connection `koanf:"defaults"`
 }
 
 // Limits bound what the whole broker takes on.
 type Limits struct {
-	MaxMessageBytes int
-	MaxDepth        int
-	MaxSessions     int           // upstream sessions, over all connections
-	MaxClients      int           // client sessions
-	ClientTimeout   time.Duration // after which a silent HTTP client has been abandoned
-	MaxParked       int           // calls that wait for a modern client's answer
-	ParkTimeout     time.Duration
-	PluginMemory    int           // bytes for one instance
-	PluginTimeout   time.Duration // for one event or call into a plugin
-	EventHistory    int           // events kept
+	MaxMessageBytes int           `koanf:"max_message_size" as:"size" default:"64MiB"`
+	MaxDepth        int           `koanf:"max_depth" default:"1000"`
+	MaxSessions     int           `koanf:"max_sessions" default:"256"`   // upstream sessions, over all connections
+	MaxClients      int           `koanf:"max_clients" default:"10000"`  // client sessions
+	ClientTimeout   time.Duration `koanf:"client_timeout" default:"30m"` // after which a silent HTTP client has been abandoned
+	MaxParked       int           `koanf:"max_parked" default:"1000"`    // calls that wait for a modern client's answer
+	ParkTimeout     time.Duration `koanf:"park_timeout" default:"10m"`
+	PluginMemory    int           `koanf:"plugin_memory" as:"size" default:"128MiB"` // bytes for one instance
+	PluginTimeout   time.Duration `koanf:"plugin_timeout" default:"10s"`             // for one event or call into a plugin
+	EventHistory    int           `koanf:"event_history" default:"10000"`            // events kept
 }
 
 // HTTP holds the settings of the HTTP frontend.
 type HTTP struct {
-	AllowedHosts   []string // beside loopback names
-	AllowedOrigins []string // beside loopback origins
+	AllowedHosts   []string `koanf:"allowed_hosts"`   // beside loopback names
+	AllowedOrigins []string `koanf:"allowed_origins"` // beside loopback origins
 }
 
 // A Connection is one account on one MCP server.
 type Connection struct {
 	ID          string // <server>.<account>
-	Description string
-	Enabled     bool
+	Description string `koanf:"description" as:"literal"`
+	Enabled     bool   `koanf:"enabled" default:"true"`
 	// Problem says why a connection that the file enables cannot be used,
 	// such as an unset variable. Enabled is then false.
 	Problem   string
-	Seed      bool // owner: seed
-	Transport Transport
+	Seed      bool      `koanf:"owner" enum:"locked,seed" default:"locked"`
+	Transport Transport `koanf:",squash"`
 
-	Session                 string        // auto, client, shared or call
-	Era                     string        // auto, legacy or modern
-	IdleTimeout             time.Duration // 0 is never
-	StartTimeout            time.Duration
-	CallTimeout             time.Duration // of silence; 0 is never
-	MaxSessions             int
-	MaxSessionsPerPrincipal int
-	MaxConcurrent           int // 0 is no limit
-	Roots                   Roots
+	Session                 string        `koanf:"session" enum:"auto,client,shared,call" default:"auto"`
+	Era                     string        `koanf:"era" enum:"auto,legacy,modern" default:"auto"`
+	IdleTimeout             time.Duration `koanf:"idle_timeout" zero:"never" default:"10m"` // 0 is never
+	StartTimeout            time.Duration `koanf:"start_timeout" default:"2m"`
+	CallTimeout             time.Duration `koanf:"call_timeout" zero:"never" default:"10m"` // of silence; 0 is never
+	MaxSessions             int           `koanf:"max_sessions" default:"64"`
+	MaxSessionsPerPrincipal int           `koanf:"max_sessions_per_principal" default:"32"`
+	MaxConcurrent           int           `koanf:"max_concurrent" zero:"0"` // 0 is no limit
+	Roots                   Roots         `koanf:"roots"`
 
 	// IncludeTools, where not nil, names the only tools that are offered.
 	// ExcludeTools wins over it.
-	IncludeTools, ExcludeTools []string
+	IncludeTools []string `koanf:"include_tools"`
+	ExcludeTools []string `koanf:"exclude_tools"`
 }
 
 // Roots says which roots an upstream is given.
@@ -77,18 +88,18 @@ type Roots struct {
 
 // A Transport names a transport plugin and what the host lends it.
 type Transport struct {
-	Plugin string // stdio, http, sse, or another plugin's name
+	Plugin string `koanf:"transport"` // stdio, http, sse, or another plugin's name
 
 	Command    string
 	Args       []string
 	Env        map[string]string
 	Cwd        string
-	InheritEnv []string // names or glob patterns; "*" is everything
+	InheritEnv []string `koanf:"inherit_env" as:"patterns"` // names or glob patterns; "*" is everything
 
 	URL     string
 	Headers map[string]string
 
 	// Config is the plugin's own, and opaque to the host. For a bare url it is
 	// {"fallback":true}, which lets the http plugin fall back to legacy SSE.
-	Config json.RawMessage
+	Config json.RawMessage `koanf:"config"`
 }

@@ -1,0 +1,192 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A client is the program that a file was written for. It matters only where
+// clients give one spelling different meanings.
+type client int
+
+const (
+	anyClient client = iota // includes Cursor and Windsurf, which have no such spelling
+	claudeCode
+	claudeDesktop
+	cline
+	codex
+	gemini
+	vsCode
+	zed
+)
+
+// sharesFile says whether the client keeps all its settings beside its servers.
+func (c client) sharesFile() bool {
+	return c != anyClient && c != cline
+}
+
+var (
+	// serverKeys are the top keys that hold servers.
+	serverKeys = []string{"mcpServers", "servers", "mcp_servers", "context_servers"}
+	// clientFolders hold a project's config, one level below the project.
+	clientFolders = []string{".vscode", ".cursor", ".gemini", ".codex", ".zed"}
+)
+
+// A group is a map of servers.
+type group struct {
+	client  client
+	entries []*node
+}
+
+// serverGroups finds the file's servers, or says where it looked.
+func (l *loader) serverGroups() (groups []group) {
+	add := func(c client, parent *node, key string) {
+		if parent != nil && parent.byKey[key] != nil {
+			groups = append(groups, group{c, l.members(parent.byKey[key])})
+		}
+	}
+	c := l.mcpServersClient()
+	add(c, l.root, "mcpServers")
+	project, elsewhere := l.claudeProject(l.root, l.workDir)
+	if local := project.get("mcpServers"); local.is(kindMap) && len(groups) > 0 {
+		// A project's server takes the place of the user's one of that name.
+		groups[0].entries = slices.DeleteFunc(slices.Clone(groups[0].entries), func(n *node) bool { return local.get(n.key) != nil })
+	}
+	add(claudeCode, project, "mcpServers")
+	add(vsCode, l.root, "servers")
+	add(vsCode, l.root.get("mcp"), "servers")
+	add(codex, l.root, "mcp_servers")
+	add(zed, l.root, "context_servers")
+
+	for _, n := range elsewhere {
+		l.warn(n, "this project's servers are used only when wfmcp starts in its folder")
+	}
+	if groups != nil {
+		return groups
+	}
+	at, fix := l.root, `add one, such as {"mcpServers": {"NAME": {"command": "PROGRAM"}}}, or an empty "mcpServers" to run with none`
+	for _, n := range l.root.items {
+		if near := nearest(n.key, serverKeys); near != "" {
+			at, fix = n, suggest(n.key, serverKeys)
+			break
+		} else if n.first(urlKeys...) != nil || n.get("command") != nil {
+			at, fix = n, `this looks like a server: put it under "mcpServers"`
+		}
+	}
+	if elsewhere != nil {
+		at, fix = elsewhere[0], "start wfmcp in this project's folder to use its servers"
+	}
+	l.fail(at, "no servers found (looked for %s, mcp.servers and projects.<this folder>.mcpServers); %s", strings.Join(serverKeys, ", "), fix)
+	return nil
+}
+
+// mcpServersClient tells apart the clients that use "mcpServers": by the
+// file's name or, for a copy, by keys that only one of them writes.
+func (l *loader) mcpServersClient() client {
+	switch name := filepath.Base(l.path); {
+	case name == "claude_desktop_config.json":
+		return claudeDesktop
+	case name == ".mcp.json" || name == ".claude.json":
+		return claudeCode
+	case name == "cline_mcp_settings.json":
+		return cline
+	case filepath.Base(filepath.Dir(l.path)) == ".gemini", l.root.get("mcp").first("allowed", "excluded") != nil:
+		return gemini
+	case l.root.get("projects").is(kindMap):
+		return claudeCode
+	}
+	if servers := l.root.get("mcpServers"); servers != nil {
+		for _, n := range servers.items {
+			if n.first("httpUrl", "trust", "authProviderType") != nil {
+				return gemini
+			} else if n.first("autoApprove", "transportType") != nil {
+				return cline
+			}
+		}
+	}
+	return anyClient
+}
+
+// claudeProject returns the innermost of Claude Code's projects that holds
+// dir, and the others that have servers.
+func (l *loader) claudeProject(root *node, dir string) (project *node, others []*node) {
+	projects := root.get("projects")
+	if !projects.is(kindMap) {
+		return nil, nil
+	}
+	for _, p := range projects.items {
+		rel, err := filepath.Rel(filepath.FromSlash(p.key), dir)
+		if err == nil && filepath.IsLocal(rel) && (project == nil || len(p.key) > len(project.key)) {
+			project = p
+		}
+	}
+	for _, p := range projects.items {
+		if servers := p.get("mcpServers"); p != project && servers != nil && len(servers.items) > 0 {
+			others = append(others, p)
+		}
+	}
+	return project, others
+}
+
+// disabledOutside returns a test for servers that a client has turned off
+// somewhere other than in their entry.
+func (l *loader) disabledOutside() func(key string) bool {
+	off, offAnyCase := map[string]bool{}, map[string]bool{}
+	claudeLists := func(in *loader, n *node) {
+		for _, key := range slices.Concat(in.literals(n.get("disabledMcpjsonServers")), in.literals(n.get("disabledMcpServers"))) {
+			off[key] = true
+		}
+	}
+	project, _ := l.claudeProject(l.root, l.workDir)
+	claudeLists(l, l.root)
+	claudeLists(l, project)
+	if filepath.Base(l.path) == ".mcp.json" {
+		for _, dir := range []string{l.workspace, l.home} {
+			l.beside(filepath.Join(dir, ".claude", "settings.json"), claudeLists)
+		}
+		l.beside(filepath.Join(l.workspace, ".claude", "settings.local.json"), claudeLists)
+		l.beside(filepath.Join(l.home, ".claude.json"), func(in *loader, root *node) {
+			project, _ := in.claudeProject(root, l.workspace)
+			claudeLists(in, project)
+		})
+	}
+
+	for _, key := range l.literals(l.root.get("mcp", "excluded")) {
+		off[key] = true
+	}
+	if filepath.Base(filepath.Dir(l.path)) == ".gemini" {
+		for _, dir := range []string{l.workspace, l.home} {
+			l.beside(filepath.Join(dir, ".gemini", "mcp-server-enablement.json"), func(in *loader, root *node) {
+				for _, n := range in.members(root) {
+					if enabled := n.get("enabled"); enabled != nil && !in.flag(enabled) {
+						offAnyCase[strings.ToLower(n.key)] = true
+					}
+				}
+			})
+		}
+	}
+	allowed := l.literals(l.root.get("mcp", "allowed"))
+	return func(key string) bool {
+		return off[key] || offAnyCase[strings.ToLower(key)] || allowed != nil && !slices.Contains(allowed, key)
+	}
+}
+
+// beside reads another of a client's JSON files, if it exists. One that is
+// broken is an error, since passing over it could turn servers on.
+func (l *loader) beside(path string, read func(in *loader, root *node)) {
+	data, err := l.readFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	in := newLoader(l.system, path, path)
+	if err != nil {
+		in.failAt(0, "cannot read which servers are disabled: %v; make the file readable", err)
+	} else if root := parseTree(in.report, data, "json"); root != nil {
+		read(in, root)
+	}
+	l.faults = append(l.faults, in.faults...)
+	l.failures += in.failures
+}

@@ -1,0 +1,213 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/knadh/koanf/v2"
+)
+
+// ownKey holds wfmcp's settings, at the top and in a server's entry.
+const ownKey = "wfmcp"
+
+var errTooLarge = fmt.Errorf("the file is larger than %d MiB; make it smaller", maxFileBytes>>20)
+
+// Load reads the file at path, in the format that its extension names. The
+// error lists every fault, one a line; for a missing file it wraps
+// fs.ErrNotExist.
+func Load(path string) (*Config, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	data, err := readFile(abs)
+	if err != nil {
+		return nil, fmt.Errorf("%s: cannot read the config: %w; check the path", path, err)
+	}
+	return newLoader(thisSystem(), path, abs).load(data, filepath.Ext(abs))
+}
+
+// Parse is Load for a config without a file. The format is yaml, json or
+// toml, and relative paths start at the working directory.
+func Parse(data []byte, format string) (*Config, error) {
+	return newLoader(thisSystem(), "config", "").load(data, format)
+}
+
+// Default returns the default settings, with no connections.
+func Default() *Config {
+	cfg := new(Config)
+	newLoader(system{}, "config", "").decode(nil, cfg)
+	return cfg
+}
+
+// DefaultPath returns the first of wfmcp/config.{yaml,yml,json,toml} that
+// exists in the user's config folder, or else the first of those names. The
+// path is empty where the platform names no such folder.
+func DefaultPath() (path string, exists bool) {
+	dir, err := os.UserConfigDir()
+	if err != nil {
+		return "", false
+	}
+	stem := filepath.Join(dir, "wfmcp", "config")
+	for _, ext := range []string{".yaml", ".yml", ".json", ".toml"} {
+		if _, err := os.Stat(stem + ext); err == nil {
+			return stem + ext, true
+		}
+	}
+	return stem + ".yaml", false
+}
+
+// A system is what a config can refer to outside itself.
+type system struct {
+	lookupEnv     func(name string) (string, bool)
+	readFile      func(path string) ([]byte, error)
+	home, workDir string // empty where unknown
+}
+
+func thisSystem() system {
+	home, _ := os.UserHomeDir()
+	workDir, _ := os.Getwd()
+	return system{os.LookupEnv, readFile, home, workDir}
+}
+
+// readFile reads a regular file within the size limit. Its errors leave out
+// the path, which may have come from a variable.
+func readFile(path string) (data []byte, err error) {
+	defer func() {
+		if inner := new(fs.PathError); errors.As(err, &inner) {
+			err = inner.Err
+		}
+	}()
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, errors.New("not a regular file")
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if data, err = io.ReadAll(io.LimitReader(f, maxFileBytes+1)); len(data) > maxFileBytes {
+		return nil, errTooLarge
+	}
+	return data, err
+}
+
+// A loader reads one file.
+type loader struct {
+	*report
+	system
+	path      string // absolute, or empty
+	workspace string // where relative paths start
+	root      *node
+	entry     *entry           // the server being read, or nil
+	inputs    map[string]*node // VS Code's, by id; filled on first use
+	secrets   map[string]bool
+	expanded  int // bytes that variables and files have brought in
+}
+
+func newLoader(sys system, name, path string) *loader {
+	l := &loader{report: &report{file: name}, system: sys, path: path, workspace: sys.workDir, secrets: map[string]bool{}}
+	if path != "" {
+		l.workspace = filepath.Dir(path)
+		if slices.Contains(clientFolders, filepath.Base(l.workspace)) {
+			l.workspace = filepath.Dir(l.workspace)
+		}
+	}
+	return l
+}
+
+func (l *loader) load(data []byte, format string) (*Config, error) {
+	if l.root = parseTree(l.report, data, format); l.root == nil {
+		return nil, l.err()
+	}
+	cfg := &Config{Path: l.path}
+	own := l.root.get(ownKey)
+	settings := l.decode(own, cfg)
+	for _, key := range []string{"description", "transport", "config"} {
+		if n := own.get("defaults", key); n != nil {
+			l.fail(n, "this describes one server; move it to that server's %q key", ownKey)
+		}
+	}
+	groups := l.serverGroups()
+	l.checkTopKeys(groups)
+	cfg.Connections = l.connections(groups, settings.Cut("defaults"))
+	if err := l.err(); err != nil {
+		return nil, err
+	}
+	cfg.Warnings = inFileOrder(l.warnings)
+	cfg.Secrets = l.knownSecrets()
+	return cfg, nil
+}
+
+func (l *loader) connections(groups []group, defaults *koanf.Koanf) []Connection {
+	var all []Connection
+	owners, disabled := map[string]*node{}, l.disabledOutside()
+	for _, g := range groups {
+		for _, n := range g.entries {
+			id := idForKey(n.key)
+			if other := owners[id]; other != nil {
+				l.fail(n, "this and %s (line %d) both give the id %s; rename one", other.path(), other.line, id)
+			}
+			if owners[id] = n; len(owners) > maxServers {
+				l.fail(n, "more than %d servers; split them over several configs", maxServers)
+				return nil
+			}
+			if c, ok := l.connection(n, g.client, defaults, disabled(n.key)); ok {
+				c.ID = id
+				all = append(all, c)
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b Connection) int { return cmp.Compare(a.ID, b.ID) })
+	return all
+}
+
+// checkTopKeys refuses wfmcp's settings outside its key, where they would
+// silently do nothing.
+func (l *loader) checkTopKeys(groups []group) {
+	if !l.root.is(kindMap) {
+		return
+	}
+	homes := map[string]string{}
+	top := settingsOf(reflect.TypeFor[Config]())
+	// In a file of all a client's settings, the same word may be the client's.
+	shared := slices.ContainsFunc(groups, func(g group) bool { return g.client.sharesFile() })
+	for _, s := range top {
+		if s.isSection() && !shared {
+			for _, inner := range settingsOf(s.Type) {
+				homes[inner.key] = cmp.Or(homes[inner.key], ownKey+"."+s.key)
+			}
+		}
+		if n := l.root.get(s.key); n != nil && (!shared || l.accepts(n, s)) {
+			homes[s.key] = ownKey
+		}
+	}
+	for _, n := range l.root.items {
+		if home := homes[n.key]; home != "" && !slices.Contains(clientKeys, n.key) {
+			l.fail(n, "this is a setting of wfmcp's; move it under %q", home)
+		}
+		l.checkOwnKeySpelling(n)
+	}
+}
+
+// accepts says whether n would be a valid value of s, and reports nothing.
+func (l *loader) accepts(n *node, s setting) bool {
+	trial := newLoader(l.system, l.file, l.path)
+	trial.value(n, s.Type, s.Tag)
+	return trial.failures == 0 && (n.kind != kindMap || len(n.items) > 0)
+}
+
+func (l *loader) checkOwnKeySpelling(n *node) {
+	if n.key != ownKey && nearest(n.key, []string{ownKey}) != "" {
+		l.fail(n, "unknown key; did you mean %q?", ownKey)
+	}
+}

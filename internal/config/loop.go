@@ -1,0 +1,73 @@
+package config
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const configVariable = "WFMCP_CONFIG"
+
+var (
+	brokerProgram = regexp.MustCompile(`(?i)(^|[/\\])wfmcp(\.exe|@[\w.-]+)?$`)
+	shellWord     = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+)
+
+// startsThisBroker says whether t runs wfmcp on the file being read: itself,
+// through a launcher such as go run, or in a shell's command line.
+func (l *loader) startsThisBroker(t Transport) bool {
+	if l.path == "" {
+		return false
+	}
+	words := append([]string{t.Command}, t.Args...)
+	lines := [][]string{words}
+	for _, line := range words {
+		split := shellWord.FindAllString(line, -1)
+		for i, word := range split {
+			split[i] = strings.Trim(word, `"'`)
+		}
+		lines = append(lines, split)
+	}
+	return slices.ContainsFunc(lines, func(words []string) bool {
+		i := slices.IndexFunc(words, brokerProgram.MatchString)
+		if i < 0 || !slices.Contains(words[i:], "serve") && !slices.Contains(words[i:], "connect") {
+			return false
+		}
+		path := l.untilde(l.entry.node, l.configOf(words[i:], t))
+		if filepath.IsAbs(path) {
+			return sameFile(path, l.path)
+		}
+		return sameFile(filepath.Join(cmp.Or(t.Cwd, l.workDir), path), l.path)
+	})
+}
+
+// configOf returns the file that wfmcp would read, given args and t's environment.
+func (l *loader) configOf(args []string, t Transport) string {
+	for i, arg := range args {
+		if path, ok := strings.CutPrefix(arg, "--config="); ok {
+			return path
+		} else if (arg == "--config" || arg == "-c") && i+1 < len(args) {
+			return args[i+1]
+		}
+	}
+	path := t.Env[configVariable]
+	if path == "" && slices.ContainsFunc(t.InheritEnv, func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, configVariable)
+		return matched
+	}) {
+		path, _ = l.lookupEnv(configVariable)
+	}
+	if path == "" {
+		path, _ = DefaultPath()
+	}
+	return path
+}
+
+func sameFile(a, b string) bool {
+	x, errX := os.Stat(a)
+	y, errY := os.Stat(b)
+	return errX == nil && errY == nil && os.SameFile(x, y)
+}

@@ -1,0 +1,95 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// minSecret keeps values such as "1" and "true" from being blanked out of
+// every log line.
+const minSecret = 6
+
+var (
+	secretName = regexp.MustCompile(`(?i)token|secret|passw|passphrase|credential|authorization|bearer|cookie|apikey|accesskey|privatekey|signature|connection_?string|(^|[_.-])(key|auth|pat|pass|dsn|jwt|sig)($|[_.-])|_pwd$`)
+	// These headers hold no credential, and values that logs need.
+	plainHeaders = []string{"accept", "accept-encoding", "accept-language", "content-type", "mcp-protocol-version", "user-agent"}
+)
+
+func (l *loader) noteSecret(value string) {
+	value = strings.TrimSpace(value)
+	if len(value) >= minSecret {
+		l.secrets[value] = true
+	}
+	// A server that rejects "Bearer abc" is likely to quote only "abc".
+	if words := strings.Fields(value); len(words) == 2 && len(words[1]) >= minSecret {
+		l.secrets[words[1]] = true
+	}
+}
+
+func (l *loader) noteHeader(name, value string) {
+	if !slices.Contains(plainHeaders, strings.ToLower(name)) {
+		l.noteSecret(value)
+	}
+}
+
+// noteNamedValue records a value whose name looks secret, and the
+// credentials in one that is a URL.
+func (l *loader) noteNamedValue(name, value string) {
+	if secretName.MatchString(name) {
+		l.noteSecret(value)
+	}
+	if !strings.Contains(value, "://") {
+		return
+	}
+	u, err := url.Parse(value)
+	if err != nil {
+		return
+	}
+	if password, ok := u.User.Password(); ok {
+		_, escaped, _ := strings.Cut(u.User.String(), ":")
+		l.noteSecret(password)
+		l.noteSecret(escaped)
+	}
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		if key, escaped, _ := strings.Cut(pair, "="); secretName.MatchString(key) {
+			plain, _ := url.QueryUnescape(escaped)
+			l.noteSecret(plain)
+			l.noteSecret(escaped)
+		}
+	}
+}
+
+// noteArgs records the credentials in --token X, NAME=X and --header "A: X".
+func (l *loader) noteArgs(args []string) {
+	option := ""
+	for _, arg := range args {
+		name, value, assigns := strings.Cut(arg, "=")
+		switch {
+		case option == "--header" || option == "-H":
+			name, value, _ = strings.Cut(arg, ":")
+			l.noteHeader(name, value)
+		case assigns && !strings.Contains(name, "://"):
+			l.noteNamedValue(name, value)
+		}
+		if strings.HasPrefix(arg, "-") {
+			if option = arg; assigns {
+				option = ""
+			}
+			continue
+		}
+		l.noteNamedValue(option, arg)
+		option = ""
+	}
+}
+
+// knownSecrets puts the longest first, so that replacing them in order
+// leaves no part of one behind.
+func (l *loader) knownSecrets() []string {
+	return slices.SortedFunc(maps.Keys(l.secrets), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b))
+	})
+}

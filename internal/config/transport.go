@@ -1,0 +1,246 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/joho/godotenv"
+)
+
+// pluginFor returns the plugin that a client's spelling of a type means, or "".
+func pluginFor(spelling string) string {
+	switch fold(spelling) {
+	case "stdio", "local":
+		return "stdio"
+	case "http", "streamablehttp", "streamable", "remote":
+		return "http"
+	case "sse":
+		return "sse"
+	}
+	return ""
+}
+
+// transport fills in t from the client's keys. A plugin that the entry's
+// wfmcp key named is there already, and stays.
+func (l *loader) transport(t *Transport) {
+	e := l.entry
+	command, address := e.first("command"), e.first(urlKeys...)
+	if t.Plugin == "" {
+		l.choosePlugin(t, command, address)
+	}
+	switch t.Plugin {
+	case "":
+		return
+	case "stdio":
+		if address = nil; command == nil {
+			l.fail(e.node, `a stdio server needs "command"; %s`, l.missingKeyFix("command"))
+		}
+	case "http", "sse":
+		if command = nil; address == nil {
+			l.fail(e.node, `an %s server needs "url"; %s`, t.Plugin, l.missingKeyFix(urlKeys...))
+		}
+	}
+	if command != nil {
+		l.process(t, command)
+	}
+	if address != nil {
+		l.endpoint(t, address)
+	}
+}
+
+func (l *loader) choosePlugin(t *Transport, command, address *node) {
+	e := l.entry
+	typ := e.first("type", "transportType")
+	if n := e.get("transport"); typ == nil && n != nil && pluginFor(n.text) != "" {
+		typ = n
+	}
+	fallback := false
+	switch {
+	case typ != nil && slices.Contains([]string{"ws", "websocket", "sdk"}, fold(typ.text)):
+		t.Plugin = fold(typ.text)
+		l.unusable(typ, "this type needs a transport plugin; name one in wfmcp.transport")
+	case typ != nil:
+		if t.Plugin = pluginFor(typ.text); t.Plugin == "" {
+			l.fail(typ, "unknown type (a plugin's name goes in wfmcp.transport); %s", suggest(typ.text, []string{"stdio", "http", "streamable-http", "sse"}))
+		}
+		fallback = t.Plugin == "http" && e.client == vsCode
+	case command != nil && address != nil:
+		l.fail(e.node, `has both "command" and %q; remove one, or choose with "type"`, address.key)
+	case command != nil:
+		t.Plugin = "stdio"
+	case address != nil:
+		t.Plugin, fallback = "http", address.key != "httpUrl"
+	default:
+		l.fail(e.node, `has neither "command" nor "url"; %s`, l.missingKeyFix("command", "url", "serverUrl", "httpUrl"))
+	}
+	if fallback && t.Config == nil {
+		t.Config = json.RawMessage(`{"fallback":true}`)
+	}
+}
+
+func (l *loader) missingKeyFix(wanted ...string) string {
+	for _, n := range l.entry.items {
+		if near := nearest(n.key, wanted); near != "" && near != n.key {
+			return fmt.Sprintf("did you mean %q for %q on line %d?", near, n.key, n.line)
+		}
+	}
+	return "add the server's program or address"
+}
+
+// process reads what starts a child process.
+func (l *loader) process(t *Transport, command *node) {
+	e := l.entry
+	launch := e.node
+	if command.kind == kindMap { // Zed's older form
+		if launch, command = command, command.first("path"); command == nil {
+			l.fail(launch, `needs "path"; add the server's program`)
+			return
+		}
+	}
+	if command.kind == kindList {
+		l.fail(command, `found a list; give the program here, and the rest in "args"`)
+		return
+	}
+	if t.Command = l.untilde(command, l.text(command)); t.Command == "" && e.problems == nil {
+		l.unusable(command, "the command is empty; set its variable to a program")
+	}
+	t.Env = l.environment(e.first("envFile"), cmp.Or(launch.get("env"), e.get("env")))
+
+	// mcp-remote and shells expand ${NAME} themselves, from the entry's env.
+	childsOwn := func(name string) bool {
+		_, given := t.Env[name]
+		return given || e.client == codex || e.client == claudeDesktop
+	}
+	for _, arg := range l.list(cmp.Or(launch.get("args"), e.get("args"))) {
+		if arg.kind != kindNull {
+			t.Args = append(t.Args, l.expand(arg, l.literal(arg), childsOwn))
+		}
+	}
+	l.noteArgs(t.Args)
+
+	if cwd := e.first("cwd"); cwd != nil {
+		t.Cwd = l.resolve(cwd, l.text(cwd))
+	} else if filepath.Base(l.path) == ".mcp.json" || filepath.Base(filepath.Dir(l.path)) == ".vscode" {
+		t.Cwd = l.workspace // where these clients start a project's servers
+	}
+	for _, n := range l.list(e.get("env_vars")) {
+		t.InheritEnv = append(t.InheritEnv, l.literal(cmp.Or(n.get("name"), n)))
+	}
+}
+
+// environment reads an env file, and then env over it.
+func (l *loader) environment(file, env *node) map[string]string {
+	values := map[string]string{}
+	if file != nil {
+		text := l.fileText(file, l.text(file))
+		l.bringIn(file, len(text))
+		// The library's error quotes the file, so it is not passed on.
+		if parsed, err := godotenv.Unmarshal(text); err != nil {
+			l.unusable(file, "the file named here is no env file; write one NAME=value a line, and close every quote")
+		} else {
+			values = parsed
+		}
+	}
+	for _, n := range l.members(env) {
+		switch {
+		case n.key == "" || strings.ContainsAny(n.key, "=\x00"):
+			l.failName(n, "a variable's name is empty or holds =; give the name as the key, and the value after it")
+		case n.kind == kindNull:
+			delete(values, n.key)
+		default:
+			values[n.key] = l.text(n)
+		}
+	}
+	for name, value := range values {
+		l.noteNamedValue(name, value)
+	}
+	if len(values) == 0 {
+		return nil
+	}
+	return values
+}
+
+// failName reports a bad key without printing it, as it may hold its value.
+func (l *loader) failName(n *node, message string) {
+	at := *n.parent
+	at.line = n.line
+	l.fail(&at, "%s", message)
+}
+
+// endpoint reads what reaches a remote server.
+func (l *loader) endpoint(t *Transport, address *node) {
+	before := len(l.entry.problems)
+	t.URL = strings.TrimSpace(l.text(address))
+	l.noteNamedValue("", t.URL)
+	u, err := url.Parse(t.URL)
+	const fix = "write a full URL, such as https://example.com/mcp"
+	switch {
+	case len(l.entry.problems) > before, t.Plugin != "http" && t.Plugin != "sse":
+	case err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "":
+	case err == nil && slices.Contains([]string{"unix", "pipe", "ws", "wss"}, u.Scheme):
+		l.unusable(address, "a %s:// URL needs a transport plugin; name one in wfmcp.transport", u.Scheme)
+	case t.URL != strings.TrimSpace(address.text):
+		l.unusable(address, "its variables give no http or https URL; "+fix)
+	default:
+		l.fail(address, "no http or https URL; "+fix)
+	}
+	t.Headers = l.headers()
+}
+
+var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+
+func (l *loader) headers() (headers map[string]string) {
+	e, seen := l.entry, map[string]*node{}
+	set := func(n *node, name, value string) {
+		value = strings.TrimSpace(value)
+		switch other := seen[strings.ToLower(name)]; {
+		case !headerName.MatchString(name):
+			l.failName(n, "a header's name is empty or holds a space or colon; give the name as the key, and the value after it")
+		case other != nil && other.parent == n.parent:
+			l.fail(n, "duplicate header, first set on line %d; remove one", other.line)
+		case strings.ContainsAny(value, "\r\n\x00"):
+			l.unusable(n, "the header's value holds a line break; put it on one line")
+		default:
+			if other != nil {
+				delete(headers, other.key)
+			} else if headers == nil {
+				headers = map[string]string{}
+			}
+			headers[name], seen[strings.ToLower(name)] = value, n
+			l.noteHeader(name, value)
+		}
+	}
+	for _, n := range slices.Concat(l.members(e.get("headers")), l.members(e.get("http_headers"))) {
+		if n.kind != kindNull {
+			set(n, n.key, l.text(n))
+		}
+	}
+	for _, n := range l.members(e.get("env_http_headers")) {
+		set(n, n.key, l.namedVariable(n))
+	}
+	if n := e.first("bearer_token_env_var"); n != nil {
+		set(n, "Authorization", "Bearer "+l.namedVariable(n))
+	}
+	return headers
+}
+
+var conventionalName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+
+// namedVariable returns the variable that n names. People paste the token
+// itself into these fields, so only a conventional name is ever printed.
+func (l *loader) namedVariable(n *node) string {
+	name := l.literal(n)
+	value, set := l.lookupEnv(name)
+	if !set && conventionalName.MatchString(name) {
+		l.unusable(n, "the variable %.80q is not set; set it where wfmcp starts", name)
+	} else if !set {
+		l.unusable(n, "no variable of this name is set; give a variable's name here, not its value, and set it where wfmcp starts")
+	}
+	return value
+}

@@ -1,0 +1,174 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+)
+
+const (
+	namePattern = `[A-Za-z_][A-Za-z0-9_]*`
+	// A default may itself hold variables, one level deep.
+	bracedPattern = `\$\$\{|\$\{(?:\$\{[^{}]*\}|[^{}])*\}`
+)
+
+var (
+	bracedForms  = regexp.MustCompile(bracedPattern)
+	geminiForms  = regexp.MustCompile(bracedPattern + `|\$` + namePattern + `|%` + namePattern + `%`)
+	envReference = regexp.MustCompile(`(?s)^(?:env:([^:]+)|(` + namePattern + `))(:-(.*))?$`)
+)
+
+// unusable records that n cannot be resolved here and now. In a server's
+// entry that disables the one connection; elsewhere it is an error.
+func (l *loader) unusable(n *node, format string, args ...any) {
+	const maxProblems = 10
+	if l.entry == nil {
+		l.fail(n, format, args...)
+	} else if len(l.entry.problems) < maxProblems {
+		l.entry.problems = append(l.entry.problems, l.note(n, format, args...))
+	}
+}
+
+// text returns a scalar with its variables expanded.
+func (l *loader) text(n *node) string { return l.expand(n, l.literal(n), nil) }
+
+// expand replaces the variables in s, which stands at n. What a variable
+// brings in is not expanded again. An unset ${NAME} for which childsOwn (if
+// not nil) is true is left for the child process.
+func (l *loader) expand(n *node, s string, childsOwn func(name string) bool) string {
+	forms := bracedForms
+	if l.entry != nil && l.entry.client == gemini {
+		forms = geminiForms
+	}
+	return forms.ReplaceAllStringFunc(s, func(form string) string {
+		var value string
+		switch {
+		case form == "$${":
+			return "${"
+		case l.expanded > maxFileBytes:
+		case strings.HasPrefix(form, "${"):
+			value = l.braced(n, form, childsOwn)
+		case form[0] == '$' || runtime.GOOS == "windows":
+			value = l.variable(n, strings.Trim(form, "$%"))
+		default:
+			return form
+		}
+		l.bringIn(n, len(value))
+		return value
+	})
+}
+
+// bringIn counts bytes from outside the file against its size limit.
+func (l *loader) bringIn(n *node, size int) {
+	if l.expanded += size; l.expanded > maxFileBytes && size > 0 {
+		l.fail(n, "variables and files bring in more than %d MiB; pass large files by their path", maxFileBytes>>20)
+	}
+}
+
+func (l *loader) braced(n *node, form string, childsOwn func(string) bool) string {
+	body := form[2 : len(form)-1]
+	switch body {
+	case "userHome":
+		return l.homeDir(n)
+	case "workspaceFolder", "workspaceRoot":
+		return l.workspace
+	case "workspaceFolderBasename":
+		return filepath.Base(l.workspace)
+	case "pathSeparator", "/":
+		return string(filepath.Separator)
+	}
+	if m := envReference.FindStringSubmatch(body); m != nil {
+		name := m[1] + m[2]
+		switch value, set := l.lookupEnv(name); {
+		case value == "" && m[3] != "":
+			return l.expand(n, m[4], childsOwn)
+		case !set && m[2] != "" && childsOwn != nil && childsOwn(name):
+			return form
+		}
+		return l.variable(n, name)
+	}
+	switch scheme, rest, _ := strings.Cut(body, ":"); scheme {
+	case "file":
+		value := strings.TrimRight(l.fileText(n, l.expand(n, rest, nil)), "\n")
+		l.noteSecret(value)
+		return value
+	case "input":
+		return l.input(n, rest)
+	case "command", "config", "workspaceFolder":
+		l.unusable(n, "only an editor can fill in ${%s:...}; write the value, or use ${env:NAME}", scheme)
+	}
+	return form // a shell's own syntax, such as ${1} or ${f%.txt}
+}
+
+func (l *loader) variable(n *node, name string) string {
+	value, set := l.lookupEnv(name)
+	if !set {
+		l.unusable(n, "the variable %.80q is not set; set it where wfmcp starts, or give a default as in ${NAME:-value}", name)
+	}
+	l.noteNamedValue(name, value)
+	return value
+}
+
+// input stands in for a VS Code prompt, whose answers are not in the file.
+func (l *loader) input(n *node, id string) string {
+	name := "WFMCP_INPUT_" + strings.ToUpper(separators.ReplaceAllString(id, "_"))
+	if l.inputs == nil {
+		l.inputs = map[string]*node{}
+		for _, list := range []*node{l.root.get("inputs"), l.root.get("mcp", "inputs")} {
+			for _, input := range l.list(list) {
+				l.inputs[l.literal(input.get("id"))] = input
+			}
+		}
+	}
+	value, set := l.lookupEnv(name)
+	if fallback := l.inputs[id].get("default"); !set && fallback != nil {
+		value = l.literal(fallback)
+	} else if !set {
+		l.unusable(n, "wfmcp cannot prompt for the input %.80q; set %.100s where wfmcp starts", id, name)
+	}
+	if password := l.inputs[id].get("password"); password != nil && l.flag(password) {
+		l.noteSecret(value)
+	}
+	l.noteNamedValue(name, value)
+	return value
+}
+
+// fileText returns the text of the file that n names.
+func (l *loader) fileText(n *node, path string) string {
+	if l.expanded > maxFileBytes {
+		return ""
+	}
+	data, err := l.readFile(l.resolve(n, path))
+	if err == nil {
+		data, err = decodeText(data)
+	}
+	if err != nil {
+		l.unusable(n, "cannot read the file named here: %v; check its path, which starts at %q if relative", err, l.workspace)
+	}
+	return string(data)
+}
+
+func (l *loader) homeDir(n *node) string {
+	if l.home == "" {
+		l.unusable(n, "the home folder is unknown; set HOME, or write the full path")
+	}
+	return l.home
+}
+
+// untilde expands a leading ~.
+func (l *loader) untilde(n *node, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
+		return filepath.Join(l.homeDir(n), rest)
+	}
+	return path
+}
+
+// resolve makes path absolute.
+func (l *loader) resolve(n *node, path string) string {
+	if path = l.untilde(n, path); filepath.IsAbs(path) || path != "" && os.IsPathSeparator(path[0]) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(l.workspace, path)
+}
