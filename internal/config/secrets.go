@@ -21,7 +21,8 @@ var (
 
 func (l *loader) noteSecret(value string) {
 	value = strings.TrimSpace(value)
-	if len(value) >= minSecret {
+	// The scheme alone is what is left of a header whose variable is unset.
+	if len(value) >= minSecret && !strings.EqualFold(value, "Bearer") {
 		l.secrets[value] = true
 	}
 	// A server that rejects "Bearer abc" is likely to quote only "abc".

@@ -230,6 +230,8 @@ func (t *tree) fromYAML(n *node, y *yaml.Node) {
 		for _, item := range y.Content {
 			t.fromYAML(t.add(n, "", item.Line), item)
 		}
+	case y.Value == "~":
+		t.scalar(n, kindNull, y.Value) // where a path is wanted, it means home
 	case y.ShortTag() == "!!null":
 	case y.ShortTag() == "!!bool":
 		t.scalar(n, kindBool, y.Value)

@@ -118,13 +118,13 @@ func (l *loader) process(t *Transport, command *node) {
 		return given || e.client == codex || e.client == claudeDesktop
 	}
 	for _, arg := range l.list(cmp.Or(launch.get("args"), e.get("args"))) {
-		if arg.kind != kindNull {
+		if arg.kind != kindNull || arg.text != "" {
 			t.Args = append(t.Args, l.expand(arg, l.literal(arg), childsOwn))
 		}
 	}
 	l.noteArgs(t.Args)
 
-	if cwd := e.first("cwd"); cwd != nil {
+	if cwd := e.byKey["cwd"]; cwd != nil && l.literal(cwd) != "" {
 		t.Cwd = l.resolve(cwd, l.text(cwd))
 	} else if filepath.Base(l.path) == ".mcp.json" || filepath.Base(filepath.Dir(l.path)) == ".vscode" {
 		t.Cwd = l.workspace // where these clients start a project's servers
@@ -140,11 +140,14 @@ func (l *loader) environment(file, env *node) map[string]string {
 	if file != nil {
 		text := l.fileText(file, l.text(file))
 		l.bringIn(file, len(text))
-		// The library's error quotes the file, so it is not passed on.
-		if parsed, err := godotenv.Unmarshal(text); err != nil {
+		// The library would expand $NAME, corrupting passwords, so $ is hidden
+		// from it as a NUL, which text never holds. Its error quotes the file.
+		parsed, err := godotenv.Unmarshal(strings.ReplaceAll(text, "$", "\x00"))
+		if err != nil {
 			l.unusable(file, "the file named here is no env file; write one NAME=value a line, and close every quote")
-		} else {
-			values = parsed
+		}
+		for name, value := range parsed {
+			values[name] = strings.ReplaceAll(value, "\x00", "$")
 		}
 	}
 	for _, n := range l.members(env) {
