@@ -1,0 +1,52 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+)
+
+// statement is SQL with the values of its placeholders.
+type statement struct {
+	text string
+	args []any
+}
+
+// write runs fn in a transaction.
+func (s *Store) write(ctx context.Context, fn func(*sql.Tx) error) error {
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := fn(tx); err != nil {
+		_ = tx.Rollback()
+		return err
+	}
+	return tx.Commit()
+}
+
+// writeAll runs statements in one transaction.
+func (s *Store) writeAll(ctx context.Context, statements ...statement) error {
+	return s.write(ctx, func(tx *sql.Tx) error {
+		for _, st := range statements {
+			if _, err := tx.ExecContext(ctx, st.text, st.args...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// each calls fn on the rows of a query until it wants no more.
+func (s *Store) each(ctx context.Context, query statement, fn func(*sql.Rows) (more bool, err error)) error {
+	rows, err := s.db.QueryContext(ctx, query.text, query.args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if more, err := fn(rows); !more || err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
