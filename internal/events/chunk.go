@@ -1,0 +1,90 @@
+package events
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// How many bytes of a field are recorded.
+const (
+	maxName    = 512
+	maxError   = 4 << 10
+	maxInput   = 2 << 10 // also for meta
+	maxPayload = 16 << 10
+)
+
+const (
+	chunkSize = 64 << 10
+	// maxRecord is the most that one event takes in a chunk.
+	maxRecord = 16 + 6*maxName + maxError + 2*maxInput + maxPayload + 10*2*binary.MaxVarintLen64
+)
+
+// A chunk holds published events in a packed form. Being plain bytes, it keeps
+// nothing of the publisher's alive and costs the garbage collector no scanning.
+type chunk struct {
+	data  []byte
+	count int
+}
+
+func (c *chunk) full() bool { return len(c.data) > chunkSize-maxRecord }
+
+func (c *chunk) add(e *Event) {
+	b := binary.LittleEndian.AppendUint64(c.data, uint64(e.Time.UnixMicro()))
+	b = binary.LittleEndian.AppendUint64(b, uint64(e.Duration))
+	b = pack(b, e.Kind, maxName)
+	b = pack(b, e.Connection, maxName)
+	b = pack(b, e.Capability, maxName)
+	b = pack(b, e.Principal, maxName)
+	b = pack(b, e.Payload, maxPayload)
+	b = pack(b, e.Method, maxName)
+	b = pack(b, e.Input, maxInput)
+	b = pack(b, e.Outcome, maxName)
+	b = pack(b, e.Meta, maxInput)
+	c.data = pack(b, e.Error, maxError)
+	c.count++
+}
+
+// pack appends a value's whole size, then as much of it as limit allows.
+func pack[T ~string | ~[]byte](b []byte, value T, limit int) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(value))), value[:min(len(value), limit)]...)
+}
+
+// field is the recorded start of a value.
+type field struct {
+	data []byte
+	size int // of the whole value
+}
+
+func (f field) cut() bool { return f.size > len(f.data) }
+
+// record is an event as it is read from a chunk.
+type record struct {
+	micros   int64
+	duration time.Duration
+
+	kind, connection, capability, principal    field
+	payload, method, input, outcome, meta, err field
+}
+
+// read fills r from the front of b, and returns the rest.
+func (r *record) read(b []byte) []byte {
+	r.micros = int64(binary.LittleEndian.Uint64(b))
+	r.duration = time.Duration(binary.LittleEndian.Uint64(b[8:]))
+	b = r.kind.read(b[16:], maxName)
+	b = r.connection.read(b, maxName)
+	b = r.capability.read(b, maxName)
+	b = r.principal.read(b, maxName)
+	b = r.payload.read(b, maxPayload)
+	b = r.method.read(b, maxName)
+	b = r.input.read(b, maxInput)
+	b = r.outcome.read(b, maxName)
+	b = r.meta.read(b, maxInput)
+	return r.err.read(b, maxError)
+}
+
+func (f *field) read(b []byte, limit int) []byte {
+	size, n := binary.Uvarint(b)
+	end := n + min(int(size), limit)
+	f.data, f.size = b[n:end], int(size)
+	return b[end:]
+}

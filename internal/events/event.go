@@ -1,0 +1,60 @@
+// Package events records what the broker does.
+//
+// Publishing copies an event's fields into a buffer and nothing more. A few
+// times a second the buffer is redacted and rendered as JSON Lines, for a
+// bounded history and for subscribers. schemas/event.schema.json describes one
+// such line.
+package events
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Kind says what happened.
+type Kind string
+
+// An operation's started event is followed by a completed one if the upstream
+// gave a result, and by a failed one if not.
+const (
+	ToolCallStarted       Kind = "tool_call_started"
+	ToolCallCompleted     Kind = "tool_call_completed"
+	ToolCallFailed        Kind = "tool_call_failed"
+	ResourceReadStarted   Kind = "resource_read_started"
+	ResourceReadCompleted Kind = "resource_read_completed"
+	ResourceReadFailed    Kind = "resource_read_failed"
+	PromptGetStarted      Kind = "prompt_get_started"
+	PromptGetCompleted    Kind = "prompt_get_completed"
+	PromptGetFailed       Kind = "prompt_get_failed"
+	MethodStarted         Kind = "method_started"
+	MethodCompleted       Kind = "method_completed"
+	MethodFailed          Kind = "method_failed"
+	NotificationSent      Kind = "notification_sent"
+	CatalogChanged        Kind = "catalog_changed"
+	SessionStarted        Kind = "session_started"
+	SessionStopped        Kind = "session_stopped"
+	SessionFailed         Kind = "session_failed"
+)
+
+// Event is one thing that happened. A publisher fills the typed fields that
+// apply; a reader finds them all in Payload, capped and redacted.
+type Event struct {
+	// Time is kept to the microsecond. Publish takes zero to mean now.
+	Time       time.Time `json:"time"`
+	Kind       Kind      `json:"kind"`
+	Connection string    `json:"connection_id,omitempty"`
+	Capability string    `json:"capability_id,omitempty"`
+	Principal  string    `json:"principal,omitempty"`
+	// Payload is a JSON object. The typed fields are added to one that is published.
+	Payload json.RawMessage `json:"payload"`
+
+	Method   string        `json:"-"` // "method"
+	Input    []byte        `json:"-"` // "input", as raw JSON
+	Outcome  string        `json:"-"` // "outcome"
+	Meta     []byte        `json:"-"` // "meta", as raw JSON
+	Error    string        `json:"-"` // "error"
+	Duration time.Duration `json:"-"` // "duration_ms"
+	// Details stands in for Payload. It is for rare kinds only, since Publish has
+	// to encode it.
+	Details map[string]any `json:"-"`
+}

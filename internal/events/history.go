@@ -1,0 +1,182 @@
+package events
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+)
+
+const (
+	// The history keeps the batches that hold its last historyEvents events, as
+	// far as they fit in historyBytes. No single batch is larger than either.
+	historyEvents = 10_000
+	historyBytes  = 4 << 20
+	// defaultLimit is how many events a read returns unless told.
+	defaultLimit = 100
+	// followPoll is how often Follow looks for new events.
+	followPoll = 200 * time.Millisecond
+)
+
+// Store keeps batches of events, which it numbers from 1 across processes.
+type Store interface {
+	// AppendEvents adds a batch that advances the numbering by count, and removes
+	// those that lie wholly before the last keepEvents events or keepBytes bytes.
+	AppendEvents(ctx context.Context, batch []byte, count, keepEvents, keepBytes int) error
+	// ScanEvents calls fn with each batch whose last event is numbered above
+	// after, until fn returns false.
+	ScanEvents(ctx context.Context, after int64, newestFirst bool, fn func(last int64, batch []byte) bool) error
+}
+
+// worthStoring leaves out the chunks that the history would discard at once.
+func worthStoring(chunks []*chunk) (kept []*chunk, skipped int) {
+	start, count, size := len(chunks), 0, 0
+	for start > 0 && count < historyEvents && size < historyBytes {
+		start--
+		count += chunks[start].count
+		size += len(chunks[start].data)
+	}
+	for _, c := range chunks[:start] {
+		skipped += c.count
+	}
+	return chunks[start:], skipped
+}
+
+// historyWriter stores batches compressed, which costs less than the database
+// would spend on the bytes that it saves.
+type historyWriter struct{ store Store }
+
+func (w *historyWriter) write(ctx context.Context, batch Batch) error {
+	lines := batch.Lines
+	for count := batch.Count; count > historyEvents || len(lines) > historyBytes; count-- {
+		lines = lines[bytes.IndexByte(lines, '\n')+1:]
+	}
+	return w.store.AppendEvents(ctx, s2.Encode(nil, lines), batch.Dropped+batch.Count, historyEvents, historyBytes)
+}
+
+// Cursor is a place in the history: the number of the last event passed. Zero
+// is the start. It is valid in any process that shares the store.
+type Cursor int64
+
+// Filter selects events. An empty field matches all; one that ends in "*"
+// matches by prefix.
+type Filter struct {
+	// Kinds matches an event of any of them.
+	Kinds                             []Kind
+	Connection, Capability, Principal string
+	Since                             time.Time
+	// Limit is the most events on a page: 100 unless set, and at most 10,000.
+	Limit int
+}
+
+func (f Filter) limit() int { return min(cmp.Or(max(f.Limit, 0), defaultLimit), historyEvents) }
+
+func (f Filter) matches(e Event) bool {
+	ofKind := func(k Kind) bool { return matches(string(k), string(e.Kind)) }
+	return (len(f.Kinds) == 0 || slices.ContainsFunc(f.Kinds, ofKind)) &&
+		matches(f.Connection, e.Connection) && matches(f.Capability, e.Capability) &&
+		matches(f.Principal, e.Principal) && !e.Time.Before(f.Since)
+}
+
+func matches(pattern, value string) bool {
+	if prefix, ok := strings.CutSuffix(pattern, "*"); ok {
+		return strings.HasPrefix(value, prefix)
+	}
+	return pattern == "" || pattern == value
+}
+
+// Page is a part of the history, oldest event first.
+type Page struct {
+	Events []Event
+	// Next is where to read on from.
+	Next Cursor
+	// Missed is how many events after the cursor asked for, of any kind, the
+	// history does not hold.
+	Missed int64
+}
+
+// Recent returns the latest events that match.
+func Recent(ctx context.Context, store Store, filter Filter) (Page, error) {
+	var page Page
+	err := scan(ctx, store, 0, true, func(at Cursor, e Event) bool {
+		page.Next = max(page.Next, at)
+		if filter.matches(e) {
+			page.Events = append(page.Events, e)
+		}
+		return len(page.Events) < filter.limit()
+	})
+	slices.Reverse(page.Events)
+	return page, err
+}
+
+// After returns the first events after a cursor that match.
+func After(ctx context.Context, store Store, cursor Cursor, filter Filter) (Page, error) {
+	page := Page{Next: cursor}
+	err := scan(ctx, store, cursor, false, func(at Cursor, e Event) bool {
+		page.Missed += int64(at - page.Next - 1)
+		page.Next = at
+		if filter.matches(e) {
+			page.Events = append(page.Events, e)
+		}
+		return len(page.Events) < filter.limit()
+	})
+	return page, err
+}
+
+// Follow calls fn with each page after a cursor as it is stored, by this process
+// or another, until ctx ends or fn fails. It ignores the filter's Limit.
+func Follow(ctx context.Context, store Store, cursor Cursor, filter Filter, fn func(Page) error) error {
+	filter.Limit = historyEvents
+	for {
+		page, err := After(ctx, store, cursor, filter)
+		if err == nil && (len(page.Events) > 0 || page.Missed > 0) {
+			err = fn(page)
+		}
+		if err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		cursor = page.Next
+		select {
+		case <-time.After(followPoll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// scan calls fn with each stored event after a cursor, until it returns false.
+func scan(ctx context.Context, store Store, after Cursor, newestFirst bool, fn func(Cursor, Event) bool) error {
+	order := slices.All[[][]byte]
+	if newestFirst {
+		order = slices.Backward
+	}
+	var damage error
+	err := store.ScanEvents(ctx, int64(after), newestFirst, func(last int64, batch []byte) bool {
+		var text []byte
+		if text, damage = s2.Decode(nil, batch); damage != nil {
+			return false
+		}
+		lines := slices.Collect(bytes.Lines(text))
+		for i, line := range order(lines) {
+			at := Cursor(last) - Cursor(len(lines)-1-i)
+			if at <= after {
+				continue
+			}
+			var e Event
+			if damage = json.Unmarshal(line, &e); damage != nil || !fn(at, e) {
+				return false
+			}
+		}
+		return true
+	})
+	if damage != nil {
+		return fmt.Errorf("the event history holds a damaged batch, which newer events will push out: %w", damage)
+	}
+	return err
+}

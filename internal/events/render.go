@@ -1,0 +1,135 @@
+package events
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// lineOverhead is about what JSON adds to an event's packed size.
+const lineOverhead = 128
+
+// renderer turns packed events into JSON Lines. It writes the JSON itself
+// because an encoder would cost several times the rest of an event's handling.
+type renderer struct {
+	redactor
+	second int64  // the last one seen,
+	stamp  []byte // and a line's start up to its fraction
+}
+
+func (r *renderer) batch(chunks []*chunk, secrets *matcher) Batch {
+	var batch Batch
+	size := 0
+	for _, c := range chunks {
+		batch.Count += c.count
+		size += len(c.data)
+	}
+	r.out, r.secrets = make([]byte, 0, size+batch.Count*lineOverhead), secrets
+	var rec record
+	for _, c := range chunks {
+		for rest := c.data; len(rest) > 0; {
+			rest = rec.read(rest)
+			r.line(&rec)
+		}
+	}
+	batch.Lines, r.out, r.in = r.out, nil, nil
+	return batch
+}
+
+func (r *renderer) line(e *record) {
+	r.time(e.micros)
+	r.out = appendString(append(r.out, `,"kind":`...), e.kind.data)
+	if e.connection.size > 0 {
+		r.out = appendString(append(r.out, `,"connection_id":`...), e.connection.data)
+	}
+	if e.capability.size > 0 {
+		// The local name can be a URI with a key in it. The connection's id is
+		// spared, as it would give away a password that happens to equal it.
+		name := e.capability.data
+		local := bytes.TrimPrefix(name, e.connection.data)
+		if clean := r.secrets.scrub(local, e.capability.cut()); !bytes.Equal(clean, local) {
+			name = append(bytes.Clone(name[:len(name)-len(local)]), clean...)
+		}
+		r.out = appendString(append(r.out, `,"capability_id":`...), name)
+	}
+	if e.principal.size > 0 {
+		r.out = appendString(append(r.out, `,"principal":`...), e.principal.data)
+	}
+	r.out = append(r.out, `,"payload":`...)
+	r.payload(e)
+	r.out = append(r.out, "}\n"...)
+}
+
+func (r *renderer) time(micros int64) {
+	const lastMicro = 253402300800e6 - 1 // of the year 9999, where RFC 3339 ends
+	micros = min(max(micros, 0), lastMicro)
+	if second := micros / 1e6; second != r.second || r.stamp == nil {
+		r.second = second
+		r.stamp = time.Unix(second, 0).UTC().AppendFormat(append(r.stamp[:0], `{"time":"`...), "2006-01-02T15:04:05")
+	}
+	r.out = append(appendFraction(append(r.out, r.stamp...), micros%1e6, 1e6), `Z"`...)
+}
+
+func (r *renderer) payload(e *record) {
+	start := len(r.out)
+	whole := e.payload.size == 0 || r.copy(e.payload.data)
+	if len(r.out) > start && r.out[start] == '{' {
+		r.out = r.out[:len(r.out)-1] // reopened for the typed fields
+	} else {
+		r.out, whole = append(r.out[:start], '{'), e.payload.size == 0
+	}
+	if !whole {
+		r.member(`"truncated":true`)
+	}
+	r.text(`"method":`, e.method)
+	r.raw(`"input":`, `"input_truncated_from":`, e.input)
+	r.text(`"outcome":`, e.outcome)
+	r.raw(`"meta":`, `"meta_truncated_from":`, e.meta)
+	r.text(`"error":`, e.err)
+	if e.duration > 0 {
+		r.member(`"duration_ms":`)
+		r.out = appendFraction(strconv.AppendInt(r.out, e.duration.Milliseconds(), 10), e.duration.Microseconds()%1e3, 1e3)
+	}
+	r.out = append(r.out, '}')
+}
+
+func (r *renderer) member(start string) {
+	if r.out[len(r.out)-1] != '{' {
+		r.out = append(r.out, ',')
+	}
+	r.out = append(r.out, start...)
+}
+
+func (r *renderer) text(name string, f field) {
+	if f.size > 0 {
+		r.member(name)
+		r.scrubbed(f.data, f.cut())
+	}
+}
+
+func (r *renderer) raw(name, sizeName string, f field) {
+	if f.size == 0 {
+		return
+	}
+	r.member(name)
+	if !r.copy(f.data) || f.cut() {
+		r.member(sizeName)
+		r.out = strconv.AppendInt(r.out, int64(f.size), 10)
+	}
+}
+
+// appendFraction appends n/unit as a decimal point and digits, unit being a
+// power of ten.
+func appendFraction(out []byte, n, unit int64) []byte {
+	point := len(out)
+	out = strconv.AppendInt(out, unit+n, 10)
+	out[point] = '.'
+	return out
+}
+
+func appendString(out, text []byte) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // it replaces invalid UTF-8, and only reports that
+	return out
+}

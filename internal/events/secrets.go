@@ -1,0 +1,156 @@
+package events
+
+import (
+	"bytes"
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+)
+
+const (
+	redacted = "[redacted]"
+	// minSecret keeps values such as "1" and "true" from being blotted out everywhere.
+	minSecret = 6
+	// retiredLife covers the calls that began with a credential since replaced.
+	retiredLife = 10 * time.Minute
+)
+
+// secrets is the set of values that must appear in no event.
+type secrets struct {
+	mu      sync.Mutex
+	current map[string][]string  // by owner
+	retired map[string]time.Time // by value
+	built   *matcher             // nil when out of date
+}
+
+func (s *secrets) set(owner string, values []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.Equal(s.current[owner], values) {
+		return
+	}
+	if s.current == nil {
+		s.current, s.retired = map[string][]string{}, map[string]time.Time{}
+	}
+	now := time.Now()
+	maps.DeleteFunc(s.retired, func(_ string, at time.Time) bool { return now.Sub(at) > retiredLife })
+	for _, value := range s.current[owner] {
+		s.retired[value] = now
+	}
+	if s.current[owner] = slices.Clone(values); len(values) == 0 {
+		delete(s.current, owner)
+	}
+	s.built = nil
+}
+
+func (s *secrets) matcher() *matcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.built == nil {
+		s.built = &matcher{byStart: map[uint16][][]byte{}}
+		for value := range s.retired {
+			s.built.add(value)
+		}
+		for _, values := range s.current {
+			for _, value := range values {
+				s.built.add(value)
+			}
+		}
+	}
+	return s.built
+}
+
+// matcher finds secret values in one pass over a text, however many there are.
+type matcher struct {
+	byStart map[uint16][][]byte
+	starts  [1 << 16 / 64]uint64 // the keys of byStart, as bits
+}
+
+// startOf hashes the first four bytes of text.
+func startOf(text []byte) uint16 { return uint16(binary.LittleEndian.Uint32(text) * 0x9e3779b1 >> 16) }
+
+func (m *matcher) add(value string) {
+	if len(value) < minSecret {
+		return
+	}
+	start := startOf([]byte(value))
+	m.starts[start/64] |= 1 << (start % 64)
+	m.byStart[start] = append(m.byStart[start], []byte(value))
+	// A header's credential also turns up without its scheme.
+	if scheme, token, ok := strings.Cut(value, " "); ok && (strings.EqualFold(scheme, "bearer") || strings.EqualFold(scheme, "basic")) {
+		m.add(token)
+	}
+}
+
+// scrub returns text itself if it holds no secret, and otherwise a copy without
+// them. If text was cut short, a secret's start at its end counts as well.
+func (m *matcher) scrub(text []byte, cut bool) []byte {
+	if len(m.byStart) == 0 {
+		return text
+	}
+	var out []byte
+	done := 0 // text[:done] has been dealt with
+	for i := 0; i+4 <= len(text); i++ {
+		start := startOf(text[i:])
+		if m.starts[start/64]&(1<<(start%64)) == 0 {
+			continue
+		}
+		for _, secret := range m.byStart[start] {
+			if !bytes.HasPrefix(text[i:], secret) && (!cut || !bytes.HasPrefix(secret, text[i:])) {
+				continue
+			}
+			if i >= done { // overlapping secrets share one mark
+				out = append(append(out, text[done:i]...), redacted...)
+			}
+			done = max(done, min(i+len(secret), len(text)))
+		}
+	}
+	if out == nil {
+		return text
+	}
+	return append(out, text[done:]...)
+}
+
+// secrecy is what a member's name says of its value.
+type secrecy uint8
+
+const (
+	public secrecy = iota
+	// secretUnlessNumber tells "tokens": ["…"] from "max_tokens": 100.
+	secretUnlessNumber
+	secret
+)
+
+func secrecyOf(name string) secrecy {
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
+	switch name {
+	case "auth", "pass", "pwd", "pin", "otp", "totp", "jwt", "pat", "dsn", "cvv", "cvc":
+		return secret
+	case "progresstoken", "pagetoken", "nextpagetoken", "tokenizer":
+		return public
+	}
+	for _, word := range [...]string{
+		"password", "passwd", "passphrase", "passcode", "secret", "credential", "authorization", "bearer", "cookie",
+		"apikey", "accesskey", "privatekey", "signingkey", "encryptionkey", "sshkey", "authkey", "connectionstring",
+	} {
+		if strings.Contains(name, word) {
+			return secret
+		}
+	}
+	switch {
+	case strings.HasSuffix(name, "token"):
+		return secret
+	case strings.Contains(name, "token"):
+		return secretUnlessNumber
+	}
+	return public
+}
