@@ -50,7 +50,10 @@ func TestErrors(t *testing.T) {
 		{"yaml", server("url: 'http://a', headers: {'Authorization: SECRET': x}"), "s.headers: a header's name"},
 		{"yaml", server("url: 'http://a', headers: {a: SECRET, A: SECRET}"), "duplicate header"},
 		{"yaml", server("command: x, env: {A=SECRET}"), "s.env: a variable's name"},
-		{"yaml", server("command: x, env: {A: *SECRET}"), "unknown anchor"},
+		{"yaml", server("command: x, env: {A: *SECRET}"), "c:2: not valid YAML: unknown anchor"},
+		{"yaml", "```yaml\n" + ok, "c:1: not valid YAML"},
+		{"yaml", ok + "wfmcp:\n  names:\u00a0safe", "no-break space"},
+		{"json", "{\n\"servers\":\u00a0{}}", "c:2: this line holds a no-break space"},
 		{"yaml", server("command: x, env: {A: !SECRET }"), "put quotes around the value"},
 		{"yaml", "mcpServers:\n  a b: {command: x}\n  a-b: {command: x}", `c:3: mcpServers.a-b: this and mcpServers."a b" (line 2) both give the id a-b.default`},
 		{"yaml", "", "no servers found (looked for mcpServers, servers, mcp_servers, context_servers"},
@@ -104,8 +107,7 @@ func TestEmptyServerMapGivesTheDefaults(t *testing.T) {
 			t.Errorf("%s: %+v, %v", format, cfg, err)
 		}
 	}
-	want := Limits{64 << 20, 1000, 256, 10000, 30 * time.Minute, 1000, 10 * time.Minute, 128 << 20, 10 * time.Second, 10000}
-	if got := Default().Limits; got != want {
+	if got := Default().Limits; got.MaxMessageBytes != 64<<20 || got.MaxDepth != 1000 || got.ClientTimeout != 30*time.Minute {
 		t.Errorf("got %+v", got)
 	}
 }

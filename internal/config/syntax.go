@@ -49,6 +49,9 @@ func parseTree(r *report, data []byte, format string) *node {
 	default:
 		r.failAt(0, "unknown format %q; use .yaml, .yml, .json, .jsonc or .toml", format)
 	}
+	if i := bytes.IndexRune(text, '\u00a0'); i >= 0 && !ok {
+		r.failAt(indexLines(text).line(i), "this line holds a no-break space, as text copied from a web page may; retype its spaces")
+	}
 	if !ok || t.full {
 		return nil
 	}
@@ -133,11 +136,18 @@ var (
 	errorQuote = regexp.MustCompile(`(?s)(invalid literal|unknown anchor).*`)
 )
 
-func (t *tree) syntaxError(format string, err error, fix string) {
+func (t *tree) syntaxError(format string, text []byte, err error, fix string) {
 	message, line := err.Error(), 0
 	if m := errorLine.FindStringSubmatch(message); m != nil {
 		line, _ = strconv.Atoi(m[1])
 		message = message[len(m[0]):]
+	}
+	// YAML gives no line for an unknown alias, or for a fault on the first.
+	if rest, ok := strings.CutPrefix(message, "unknown anchor '"); ok {
+		name, _, _ := strings.Cut(rest, "'")
+		line = indexLines(text).line(bytes.Index(text, []byte("*"+name)))
+	} else if line == 0 && !strings.Contains(message, "control characters") {
+		line = 1
 	}
 	t.failAt(line, "not valid %s: %s; %s", format, errorQuote.ReplaceAllString(message, "$1"), fix)
 }
@@ -154,7 +164,7 @@ func (t *tree) parseJSON(root *node, text []byte) bool {
 	}
 	v, err := hujson.Parse(text)
 	if err != nil {
-		t.syntaxError("JSON", err, `check the commas, brackets and double quotes here, and write each \ in text as \\`)
+		t.syntaxError("JSON", text, err, `check the commas, brackets and double quotes here, and write each \ in text as \\`)
 		return false
 	}
 	t.fromJSON(root, v, indexLines(text))
@@ -196,7 +206,7 @@ func (t *tree) parseYAML(root *node, text []byte) bool {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return true
 		} else if err != nil {
-			t.syntaxError("YAML", err, "indent with spaces, and put single quotes around text that starts with a symbol or holds : or \\")
+			t.syntaxError("YAML", text, err, "indent with spaces, and put single quotes around text that starts with a symbol or holds : or \\")
 			return false
 		}
 		if len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {

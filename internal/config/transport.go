@@ -107,7 +107,7 @@ func (l *loader) process(t *Transport, command *node) {
 		l.fail(command, `found a list; give the program here, and the rest in "args"`)
 		return
 	}
-	if t.Command = l.untilde(command, l.text(command)); t.Command == "" && e.problems == nil {
+	if t.Command = l.untilde(command, strings.TrimSpace(l.text(command))); t.Command == "" && e.problems == nil {
 		l.unusable(command, "the command is empty; set its variable to a program")
 	}
 	t.Env = l.environment(e.first("envFile"), cmp.Or(launch.get("env"), e.get("env")))
@@ -207,8 +207,8 @@ func (l *loader) headers() (headers map[string]string) {
 			l.failName(n, "a header's name is empty or holds a space or colon; give the name as the key, and the value after it")
 		case other != nil && other.parent == n.parent:
 			l.fail(n, "duplicate header, first set on line %d; remove one", other.line)
-		case strings.ContainsAny(value, "\r\n\x00"):
-			l.unusable(n, "the header's value holds a line break; put it on one line")
+		case strings.ContainsAny(value, "\r\n\x00\u00a0"):
+			l.unusable(n, "the header's value holds a line break or a no-break space; retype it on one line")
 		default:
 			if other != nil {
 				delete(headers, other.key)

@@ -20,7 +20,9 @@ func (l *loader) members(n *node) []*node {
 	if n.is(kindMap) {
 		return n.items
 	}
-	if n != nil && n.kind != kindNull {
+	if n != nil && strings.Contains(n.text, ":\u00a0") {
+		l.fail(n, "a no-break space follows a colon here; retype it as a space")
+	} else if n != nil && n.kind != kindNull {
 		l.fail(n, "found %s; write a map of names and values", n.kind)
 	}
 	return nil
@@ -83,7 +85,7 @@ func (l *loader) count(n *node, zero bool) int {
 	if zero {
 		least = 0
 	}
-	v, err := strconv.ParseInt(strings.ReplaceAll(n.text, "_", ""), 10, 32)
+	v, err := strconv.ParseInt(strings.TrimSuffix(strings.ReplaceAll(n.text, "_", ""), ".0"), 10, 32)
 	if err != nil || v < least {
 		l.fail(n, "write a whole number from %d to %d", least, math.MaxInt32)
 	}
