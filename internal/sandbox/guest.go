@@ -147,6 +147,10 @@ func (g *Guest) sleep(ns int64) {
 	g.check()
 }
 
+// settle notes that the guest lives on, so that what it printed or was refused
+// until now is not taken for the cause of a later fault.
+func (g *Guest) settle() { g.output.crash, g.memory.own.refused = nil, false }
+
 // fault fails the instance, unless it has failed already, and returns its Fault.
 func (g *Guest) fault(cause error) *Fault {
 	g.failure.CompareAndSwap(nil, &Fault{Plugin: g.name, Cause: cause})

@@ -188,7 +188,7 @@ func (in *Instance) run(export string, input []byte) ([]byte, error) {
 	if err != nil {
 		return nil, g.trapped(err)
 	}
-	g.output.settle()
+	g.settle()
 	if status != 0 || len(g.blocks.errorText) > 0 {
 		return nil, &Error{Plugin: g.name, Status: status, Text: escape(g.blocks.errorText, maxErrorBytes)}
 	}

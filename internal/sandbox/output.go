@@ -63,9 +63,6 @@ func (o *output) extismLevel() uint64 {
 	return uint64(level - hclog.Trace)
 }
 
-// settle notes that the guest lives, whatever it printed.
-func (o *output) settle() { o.crash = nil }
-
 // flush logs what a guest that has ended left unsaid.
 func (o *output) flush() {
 	for _, s := range o.streams {

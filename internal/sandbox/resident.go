@@ -61,7 +61,7 @@ func (g *Guest) Park() {
 	if g.yield == nil {
 		g.Abort(errors.New("waited for an event outside a resident call"))
 	}
-	g.output.settle()
+	g.settle()
 	if !g.yield(struct{}{}) {
 		g.Abort(ErrClosed)
 	}
