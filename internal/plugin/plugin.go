@@ -42,8 +42,8 @@ type Plugin struct {
 	Digest string
 	// Origin tells a person where the plugin came from, such as "built-in".
 	Origin string
-	// Load returns the WebAssembly module. It is called only when the module is
-	// needed, and its result is held to Digest.
+	// Load returns the WebAssembly module. It is called only when no code for
+	// Digest is cached, and its result is held to Digest.
 	Load func() ([]byte, error)
 }
 

@@ -129,7 +129,11 @@ func startStock(b *testing.B, dir string, stoppable bool) (work, done func()) {
 	const i64 = extism.ValueTypeI64
 	unused := func(context.Context, *extism.CurrentPlugin, []uint64) {}
 	p, err := extism.NewPlugin(ctx, extism.Manifest{Wasm: []extism.Wasm{extism.WasmData{Data: goGuest}}},
-		extism.PluginConfig{EnableWasi: true, RuntimeConfig: wazero.NewRuntimeConfig().WithCompilationCache(cache).WithCloseOnContextDone(stoppable)},
+		extism.PluginConfig{
+			EnableWasi:    true,
+			RuntimeConfig: wazero.NewRuntimeConfig().WithCompilationCache(cache).WithCloseOnContextDone(stoppable),
+			ModuleConfig:  wazero.NewModuleConfig().WithSysWalltime().WithSysNanotime().WithSysNanosleep(),
+		},
 		[]extism.HostFunction{
 			extism.NewHostFunctionWithStack("ask", unused, []byte{i64}, []byte{i64}),
 			extism.NewHostFunctionWithStack("next", unused, []byte{i64, i64}, []byte{i64}),

@@ -2,6 +2,9 @@ package sandbox
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -13,6 +16,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/wfmcp/wfmcp/internal/wasm"
 )
 
 const (
@@ -25,18 +30,20 @@ const (
 	entryPrefix = "module-"
 	sealSuffix  = ".seal"
 	lockSuffix  = ".lock"
+
+	binaryFile  = "metered.wasm"
+	summaryFile = "metered.json"
 )
 
 // withCache runs compile on a folder that is one module's own, and is either
 // intact or empty. wazero checks only the machine code in its files, not the
 // offsets that it jumps to, so a seal beside the folder covers every byte. The
 // lock also lets processes that start together compile once.
-func withCache(ctx context.Context, root, digest string, binary []byte, compile func(dir string) error) error {
+func withCache(ctx context.Context, root, digest string, compile func(dir string) error) error {
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return err
 	}
-	// The checksum tells apart what different versions of Meter make of one module.
-	dir := filepath.Join(root, fmt.Sprintf("%s%.32s-%08x", entryPrefix, strings.TrimPrefix(digest, "sha256:"), crc32.ChecksumIEEE(binary)))
+	dir := filepath.Join(root, entryName(digest))
 	lock := flock.New(dir + lockSuffix)
 	ctx, cancel := context.WithTimeout(ctx, cacheLockWait)
 	defer cancel()
@@ -54,7 +61,7 @@ func withCache(ctx context.Context, root, digest string, binary []byte, compile 
 		before = nil
 	}
 	if err := compile(dir); err != nil {
-		return err
+		return errors.Join(err, os.RemoveAll(dir))
 	}
 	after, err := listFiles(dir)
 	if err != nil {
@@ -72,6 +79,33 @@ func withCache(ctx context.Context, root, digest string, binary []byte, compile 
 		return err
 	}
 	return os.WriteFile(dir+sealSuffix, []byte(sum), 0o600)
+}
+
+// entryName covers all that decides what meter makes of a module.
+func entryName(digest string) string {
+	redirected := map[string]bool{} // fmt prints a map in order
+	for name := range builtins() {
+		redirected[name[0]+"."+name[1]] = true
+	}
+	sum := sha256.Sum256(fmt.Append(nil, digest, wasm.Version, redirected))
+	return fmt.Sprintf("%s%x", entryPrefix, sum[:20])
+}
+
+func readMetered(dir string) (*wasm.Module, error) {
+	summary, err := os.ReadFile(filepath.Join(dir, summaryFile))
+	if err != nil {
+		return nil, err
+	}
+	var metered wasm.Module
+	metered.Binary, err = os.ReadFile(filepath.Join(dir, binaryFile))
+	return &metered, errors.Join(err, json.Unmarshal(summary, &metered))
+}
+
+func writeMetered(dir string, metered *wasm.Module) error {
+	summary, err := json.Marshal(metered)
+	return errors.Join(err,
+		os.WriteFile(filepath.Join(dir, binaryFile), metered.Binary, 0o600),
+		os.WriteFile(filepath.Join(dir, summaryFile), summary, 0o600))
 }
 
 func listFiles(dir string) (files []string, err error) {

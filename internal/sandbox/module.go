@@ -2,7 +2,9 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"slices"
 	"strings"
@@ -41,12 +43,54 @@ type module struct {
 }
 
 func (m *module) load(ctx context.Context, p *plugin.Plugin, options Options) error {
+	var cacheErr error
+	if options.CacheDir != "" {
+		cacheErr = withCache(ctx, options.CacheDir, m.digest, func(dir string) error { return m.loadCached(ctx, p, dir) })
+		if cacheErr == nil {
+			return nil
+		}
+		// Either the folder or the module is at fault. A second try tells which.
+		m.close()
+	}
+	metered, err := meter(p)
+	if err != nil {
+		return err
+	}
+	m.cache = wazero.NewCompilationCache()
+	if err := m.compile(ctx, metered); err != nil {
+		m.close()
+		return err
+	}
+	if cacheErr != nil {
+		options.Logger.Warn("plugin cache is unusable, so starts are slow", "dir", options.CacheDir, "error", cacheErr)
+	}
+	return nil
+}
+
+// loadCached does not so much as read the plugin's module if dir holds its result.
+func (m *module) loadCached(ctx context.Context, p *plugin.Plugin, dir string) (err error) {
+	if m.cache, err = wazero.NewCompilationCacheWithDir(dir); err != nil {
+		return err
+	}
+	metered, err := readMetered(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		if metered, err = meter(p); err == nil {
+			err = writeMetered(dir, metered)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return m.compile(ctx, metered)
+}
+
+func meter(p *plugin.Plugin) (*wasm.Module, error) {
 	binary, err := p.Load()
 	if err != nil {
-		return fmt.Errorf("could not be loaded: %w", err)
+		return nil, fmt.Errorf("could not be loaded: %w", err)
 	}
 	if digest := plugin.DigestOf(binary); digest != p.Digest {
-		return fmt.Errorf("has changed: its module has the digest %s, not %s; install it again", digest, p.Digest)
+		return nil, fmt.Errorf("has changed: its module has the digest %s, not %s; install it again", digest, p.Digest)
 	}
 	own := builtins()
 	metered, err := wasm.Meter(binary, func(imp wasm.Import) bool {
@@ -54,52 +98,31 @@ func (m *module) load(ctx context.Context, p *plugin.Plugin, options Options) er
 		return ok
 	})
 	if err != nil {
-		return fmt.Errorf("is not a module that can be run: %w", err)
+		return nil, fmt.Errorf("is not a module that can be run: %w", err)
 	}
-	m.exports, m.memoryBytes = metered.Exports, metered.MemoryBytes
+	return metered, nil
+}
+
+func (m *module) compile(ctx context.Context, metered *wasm.Module) (err error) {
+	m.imports, m.exports, m.memoryBytes = nil, metered.Exports, metered.MemoryBytes
 	if err := checkMarker(m.exports); err != nil {
 		return err
 	}
-	funcs, err := m.link(metered.Imports, own)
+	funcs, err := m.link(metered.Imports)
 	if err != nil {
 		return err
 	}
-
-	if options.CacheDir != "" {
-		err := withCache(ctx, options.CacheDir, m.digest, metered.Binary, func(dir string) (err error) {
-			if m.cache, err = wazero.NewCompilationCacheWithDir(dir); err != nil {
-				return err
-			}
-			return m.compile(ctx, metered.Binary, funcs)
-		})
-		if err == nil {
-			return nil
-		}
-		// Either the folder or the module is at fault. A second try tells which.
-		m.close()
-		defer func() {
-			if m.compiled != nil {
-				options.Logger.Warn("plugin cache is unusable, so starts are slow", "dir", options.CacheDir, "error", err)
-			}
-		}()
-	}
-	m.cache = wazero.NewCompilationCache()
-	if err := m.compile(ctx, metered.Binary, funcs); err != nil {
-		m.close()
-		return fmt.Errorf("could not be compiled: %s", escape([]byte(err.Error()), maxErrorBytes))
-	}
-	return nil
-}
-
-func (m *module) compile(ctx context.Context, binary []byte, funcs []extism.HostFunction) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("the compiler panicked: %v", r)
 		}
+		if err != nil {
+			err = fmt.Errorf("could not be compiled: %s", escape([]byte(err.Error()), maxErrorBytes))
+		}
 	}()
 	ctx = experimental.WithCompilationWorkers(ctx, min(runtime.GOMAXPROCS(0), maxCompileWorkers))
 	m.compiled, err = extism.NewCompiledPlugin(ctx,
-		extism.Manifest{Wasm: []extism.Wasm{extism.WasmData{Data: binary}}},
+		extism.Manifest{Wasm: []extism.Wasm{extism.WasmData{Data: metered.Binary}}},
 		extism.PluginConfig{EnableWasi: true, RuntimeConfig: wazero.NewRuntimeConfig().WithCompilationCache(m.cache)},
 		funcs)
 	return err
@@ -131,7 +154,8 @@ func checkMarker(exports []string) error {
 // link checks the module's imports, and returns the host functions for them.
 // Those of extism:host/user take their shape from the module itself, so that it
 // links whatever kinds it holds.
-func (m *module) link(imports []wasm.Import, own map[[2]string]builtin) ([]extism.HostFunction, error) {
+func (m *module) link(imports []wasm.Import) ([]extism.HostFunction, error) {
+	own := builtins()
 	var funcs []extism.HostFunction
 	for _, imp := range imports {
 		var call func(g *Guest, stack []uint64)

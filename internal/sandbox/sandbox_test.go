@@ -221,7 +221,7 @@ func TestModulesAreSharedAndBounded(t *testing.T) {
 }
 
 func TestChangedModuleIsRefusedAndRetried(t *testing.T) {
-	e := newEngine(t, Options{})
+	e := newEngine(t, Options{CacheDir: t.TempDir()})
 	p := pluginOf("probe", handmade{}.build())
 	changed := *p
 	changed.Load = pluginOf("probe", handmade{code: "\x01"}.build()).Load

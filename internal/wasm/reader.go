@@ -50,6 +50,15 @@ func (r *reader) u32() uint32 {
 	}
 }
 
+// s32 reads a signed LEB128. A value beyond 32 bits is left for the runtime to refuse.
+func (r *reader) s32() int64 {
+	start := r.pos
+	r.skipInt(5)
+	value, size := binary.Uvarint(r.data[start:r.pos])
+	unused := 64 - 7*size
+	return int64(value<<unused) >> unused
+}
+
 // skipInt passes a LEB128 integer of at most that many bytes.
 func (r *reader) skipInt(size int) {
 	for range size {

@@ -1,9 +1,6 @@
 package wasm
 
-import (
-	"bytes"
-	"unicode/utf8"
-)
+import "unicode/utf8"
 
 func (m *rewriter) readSection(id byte, r *reader, out *section) {
 	// keep checks each entry of a vector, and copies them all unchanged.
@@ -51,7 +48,7 @@ func (m *rewriter) readSection(id byte, r *reader, out *section) {
 	case codeSection:
 		m.readCode(r, out)
 	case dataSection:
-		keep(maxSegments, "data segments", m.readData)
+		m.readData(r, out)
 	}
 }
 
@@ -189,22 +186,6 @@ func (m *rewriter) readElements(r *reader, out []byte) []byte {
 		}
 	}
 	return out
-}
-
-func (m *rewriter) readData(r *reader) {
-	const passive, explicitMemory = 1, 2
-	form := r.index(3, "data segment form")
-	if form == explicitMemory {
-		r.expect(0, "several memories")
-	}
-	if form != passive {
-		if !bytes.HasPrefix(r.data[r.pos:], []byte{opI32Const}) {
-			r.fail("a data segment's offset is no i32 constant")
-		}
-		var scratch [8]byte
-		m.constant(r, scratch[:0])
-	}
-	r.name()
 }
 
 // readNames renumbers the function names, and names the thunks after their

@@ -14,6 +14,9 @@ import (
 )
 
 const (
+	// Version changes whenever the output of Meter does, so that it may be cached.
+	Version = 1
+
 	// TickModule and TickName name the added import, of type (i32). Its argument
 	// is the depth of the call stack, in fuel.
 	TickModule = "wfmcp:sandbox"
@@ -42,7 +45,7 @@ const (
 
 // A Module is the result of Meter.
 type Module struct {
-	Binary []byte
+	Binary []byte `json:"-"`
 	// Imports are under their original names. The last is the tick function.
 	Imports []Import
 	// Exports are the names of the exported functions.

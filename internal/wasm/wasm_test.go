@@ -3,6 +3,8 @@ package wasm
 import (
 	"bytes"
 	"context"
+	"hash/crc32"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -147,6 +149,49 @@ func TestResult(t *testing.T) {
 	}
 }
 
+// withData makes a module that has only a memory, and data at those offsets.
+func withData(offsets ...uint32) []byte {
+	var segments []string
+	for i, offset := range offsets {
+		segments = append(segments, string(appendS32([]byte{0, opI32Const}, offset))+"\x0b"+sized(strings.Repeat(string(rune('a'+i)), 4)))
+	}
+	return []byte(header + vec(memorySection, "\x00\x01") + vec(dataSection, segments...))
+}
+
+func TestJoinedDataIsTheSameMemory(t *testing.T) {
+	rt := wazero.NewRuntime(t.Context())
+	defer rt.Close(t.Context())
+	_, _ = rt.NewHostModuleBuilder(TickModule).NewFunctionBuilder().WithFunc(func(uint32) {}).Export(TickName).Instantiate(t.Context())
+	memory := func(binary []byte) []byte {
+		module, err := rt.Instantiate(t.Context(), binary)
+		if err != nil {
+			return nil
+		}
+		data, _ := module.Memory().Read(0, pageBytes)
+		return data
+	}
+	for _, offsets := range [][]uint32{{0, 4, 10, 1000, 1070}, {100, 110}, {20, 10, 30}, {10, 12}, {10, pageBytes - 2}, {10, pageBytes}} {
+		m, err := Meter(withData(offsets...), stay)
+		if err != nil || !bytes.Equal(memory(m.Binary), memory(withData(offsets...))) {
+			t.Errorf("data at %v differs; error %v", offsets, err)
+		}
+	}
+	if m, _ := Meter(withData(100, 106), stay); !bytes.Contains(m.Binary, []byte("aaaa\x00\x00bbbb")) {
+		t.Error("near segments were not joined")
+	}
+}
+
+func TestVersionFollowsTheOutput(t *testing.T) {
+	m, _ := Meter(withData(0, 8, 1000), stay)
+	all := m.Binary
+	for _, name := range slices.Sorted(maps.Keys(programs)) {
+		all = append(all, meter(t, programs[name])...)
+	}
+	if sum := crc32.ChecksumIEEE(all); sum != map[int]uint32{1: 0xf2b37afd}[Version] {
+		t.Errorf("the output has changed, to %#x: raise Version, or caches will keep the old", sum)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	edit := func(old, with string) []byte { return bytes.Replace(assemble("\x00"), []byte(old), []byte(with), 1) }
 	for want, binary := range map[string][]byte{
@@ -181,6 +226,7 @@ func FuzzMeter(f *testing.F) {
 	for _, code := range programs {
 		f.Add(assemble(code))
 	}
+	f.Add(withData(0, 8, 1000))
 	f.Fuzz(func(t *testing.T, binary []byte) {
 		m, err := Meter(binary, stay)
 		if err != nil || compile(m.Binary) == nil {
