@@ -169,6 +169,17 @@ func TestPublishNeitherAllocatesNorWaits(t *testing.T) {
 	}
 }
 
+func BenchmarkPublish(b *testing.B) {
+	bus := New(Options{})
+	defer bus.Close()
+	e := Event{Kind: ToolCallStarted, Connection: "github.work", Capability: "github.work.search", Input: make([]byte, 60)}
+	for i := 1; b.Loop(); i++ {
+		if bus.Publish(e); i%25_000 == 0 {
+			bus.flush()
+		}
+	}
+}
+
 // BenchmarkEvent is the whole cost of an event, from Publish to SQLite, at the
 // batch sizes of 50,000 and of 20,000 calls a second. Run it with -cpu 1.
 func BenchmarkEvent(b *testing.B) {

@@ -62,29 +62,36 @@ type record struct {
 	micros   int64
 	duration time.Duration
 
+	subject []byte // the next four fields, still packed
+
 	kind, connection, capability, principal    field
 	payload, method, input, outcome, meta, err field
 }
 
-// read fills r from the front of b, and returns the rest.
-func (r *record) read(b []byte) []byte {
+// unpack reads the record at the front of b, and returns the rest.
+func unpack(b []byte) (r record, rest []byte) {
+	at := 16
+	next := func(limit int) field {
+		size, n := uint64(b[at]), 1
+		if size >= 0x80 {
+			size, n = binary.Uvarint(b[at:])
+		}
+		start := at + n
+		at = start + min(int(size), limit)
+		return field{b[start:at], int(size)}
+	}
 	r.micros = int64(binary.LittleEndian.Uint64(b))
 	r.duration = time.Duration(binary.LittleEndian.Uint64(b[8:]))
-	b = r.kind.read(b[16:], maxName)
-	b = r.connection.read(b, maxName)
-	b = r.capability.read(b, maxName)
-	b = r.principal.read(b, maxName)
-	b = r.payload.read(b, maxPayload)
-	b = r.method.read(b, maxName)
-	b = r.input.read(b, maxInput)
-	b = r.outcome.read(b, maxName)
-	b = r.meta.read(b, maxInput)
-	return r.err.read(b, maxError)
-}
-
-func (f *field) read(b []byte, limit int) []byte {
-	size, n := binary.Uvarint(b)
-	end := n + min(int(size), limit)
-	f.data, f.size = b[n:end], int(size)
-	return b[end:]
+	r.kind = next(maxName)
+	r.connection = next(maxName)
+	r.capability = next(maxName)
+	r.principal = next(maxName)
+	r.subject = b[16:at]
+	r.payload = next(maxPayload)
+	r.method = next(maxName)
+	r.input = next(maxInput)
+	r.outcome = next(maxName)
+	r.meta = next(maxInput)
+	r.err = next(maxError)
+	return r, b[at:]
 }

@@ -57,7 +57,8 @@ func (w *historyWriter) write(ctx context.Context, batch Batch) error {
 	for count := batch.Count; count > historyEvents || len(lines) > historyBytes; count-- {
 		lines = lines[bytes.IndexByte(lines, '\n')+1:]
 	}
-	return w.store.AppendEvents(ctx, s2.Encode(nil, lines), batch.Dropped+batch.Count, historyEvents, historyBytes)
+	packed := s2.Encode(nil, lines) //nolint:staticcheck // its successor would be another module, for a format that is stable
+	return w.store.AppendEvents(ctx, packed, batch.Dropped+batch.Count, historyEvents, historyBytes)
 }
 
 // Cursor is a place in the history: the number of the last event passed. Zero

@@ -75,7 +75,7 @@ func (r *redactor) value(depth int) bool {
 	literal := r.in[:end]
 	r.in = r.in[end:]
 	// Inside a container, a number that ends with the input may have lost digits.
-	if depth > 0 && len(r.in) == 0 || !json.Valid(literal) {
+	if depth > 0 && len(r.in) == 0 || !isInteger(literal) && !json.Valid(literal) {
 		return false
 	}
 	if clean := r.secrets.scrub(literal, false); !bytes.Equal(clean, literal) {
@@ -84,6 +84,16 @@ func (r *redactor) value(depth int) bool {
 		r.out = append(r.out, literal...)
 	}
 	return true
+}
+
+// isInteger spares the commonest literal a full check.
+func isInteger(literal []byte) bool {
+	for _, c := range literal {
+		if c < '0' || c > '9' {
+			return false
+		}
+	}
+	return len(literal) == 1 || len(literal) > 1 && literal[0] != '0'
 }
 
 func (r *redactor) container(open, end byte, depth int) bool {

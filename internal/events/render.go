@@ -8,8 +8,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// lineOverhead is about what JSON adds to an event's packed size.
-const lineOverhead = 128
+const (
+	// lineOverhead is about what JSON adds to an event's packed size.
+	lineOverhead = 128
+	// maxSubjects bounds the cache of rendered subjects.
+	maxSubjects = 1024
+)
 
 // renderer turns packed events into JSON Lines. It writes the JSON itself
 // because an encoder would cost several times the rest of an event's handling.
@@ -17,6 +21,9 @@ type renderer struct {
 	redactor
 	second int64  // the last one seen,
 	stamp  []byte // and a line's start up to its fraction
+	// subjects maps packed subjects to rendered ones. It lasts for one batch,
+	// since the secrets may change between two.
+	subjects map[string]string
 }
 
 func (r *renderer) batch(chunks []*chunk, secrets *matcher) Batch {
@@ -27,19 +34,36 @@ func (r *renderer) batch(chunks []*chunk, secrets *matcher) Batch {
 		size += len(c.data)
 	}
 	r.out, r.secrets = make([]byte, 0, size+batch.Count*lineOverhead), secrets
+	r.subjects = map[string]string{}
 	var rec record
 	for _, c := range chunks {
 		for rest := c.data; len(rest) > 0; {
-			rest = rec.read(rest)
+			rec, rest = unpack(rest)
 			r.line(&rec)
 		}
 	}
-	batch.Lines, r.out, r.in = r.out, nil, nil
+	batch.Lines, r.out, r.in, r.subjects = r.out, nil, nil, nil
 	return batch
 }
 
 func (r *renderer) line(e *record) {
 	r.time(e.micros)
+	if known, ok := r.subjects[string(e.subject)]; ok {
+		r.out = append(r.out, known...)
+	} else {
+		start := len(r.out)
+		r.subject(e)
+		if len(r.subjects) < maxSubjects {
+			r.subjects[string(e.subject)] = string(r.out[start:])
+		}
+	}
+	r.out = append(r.out, `,"payload":`...)
+	r.payload(e)
+	r.out = append(r.out, "}\n"...)
+}
+
+// subject appends the members that most events repeat from an earlier one.
+func (r *renderer) subject(e *record) {
 	r.out = appendString(append(r.out, `,"kind":`...), e.kind.data)
 	if e.connection.size > 0 {
 		r.out = appendString(append(r.out, `,"connection_id":`...), e.connection.data)
@@ -57,9 +81,6 @@ func (r *renderer) line(e *record) {
 	if e.principal.size > 0 {
 		r.out = appendString(append(r.out, `,"principal":`...), e.principal.data)
 	}
-	r.out = append(r.out, `,"payload":`...)
-	r.payload(e)
-	r.out = append(r.out, "}\n"...)
 }
 
 func (r *renderer) time(micros int64) {
