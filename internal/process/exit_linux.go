@@ -21,7 +21,7 @@ func awaitExit(pid int) {
 		_ = conn.Read(func(fd uintptr) bool {
 			for {
 				n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-				if err != unix.EINTR { //nolint:errorlint // a bare errno
+				if err != unix.EINTR {
 					return n != 0
 				}
 			}
