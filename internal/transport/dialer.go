@@ -89,6 +89,7 @@ func (d *Dialer) Dial(ctx context.Context, r Receiver) (Conn, error) {
 	} else if err != nil {
 		return nil, &Error{Reason: Unreachable, Text: err.Error()}
 	}
+	s.in.unlockAndAct()
 
 	select {
 	case <-s.opened:
@@ -104,6 +105,7 @@ func (d *Dialer) Dial(ctx context.Context, r Receiver) (Conn, error) {
 }
 
 // admit gives a session to the instance, which it starts if there is no live one.
+// On success the instance is left locked, so that no Receiver runs during the turn.
 func (d *Dialer) admit(ctx context.Context, s *session) error {
 	if d.closed {
 		return fmt.Errorf("%s was closed", d.plugin)
@@ -132,7 +134,6 @@ func (d *Dialer) admit(ctx context.Context, s *session) error {
 	} else {
 		in.run(&event{kind: eventOpen, session: s})
 	}
-	in.unlockAndAct()
 	return nil
 }
 

@@ -35,6 +35,7 @@ const (
 var (
 	engine    *sandbox.Engine
 	processes process.Supervisor
+	scratch   string
 )
 
 func TestMain(m *testing.M) {
@@ -53,8 +54,6 @@ func TestMain(m *testing.M) {
 	defer processes.Close()
 	m.Run()
 }
-
-var scratch string
 
 func playChild(role string) {
 	switch role {

@@ -160,7 +160,7 @@ func (in *instance) set(g *sandbox.Guest, handle, pointerAt, pointerSize, at, si
 		return in.refuse(statusInvalid, "the pointer is empty, or the message or the value is not JSON")
 	}
 	if raw = wire.Set(raw, value, path...); wire.Get(raw, path...) == nil {
-		return in.refuse(statusNotFound, "the pointer leads through something that is not an object")
+		return in.refuse(statusNotFound, "nothing can be set at the pointer")
 	}
 	return in.adopt(raw, held{headers: h.headers, exchange: h.exchange})
 }

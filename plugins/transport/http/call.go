@@ -25,6 +25,7 @@ type call struct {
 	cursor
 	session    *session
 	exchange   int64 // 0 for a notification or response
+	index      int   // in calls.all
 	role       role
 	modern     bool
 	identified bool // the request carried a session id
@@ -73,7 +74,8 @@ func (c *call) answeredBy(in transport.Incoming) bool {
 		return false
 	}
 	if in.Kind != transport.Batch {
-		return in.Kind == transport.Response && (in.ID == c.exchange || in.ID == 0 && in.Message.Prefix("/error", 1) != "")
+		// An oversized response is Invalid, yet has its id.
+		return in.ID == c.exchange || in.Kind == transport.Response && in.ID == 0 && in.Message.Prefix("/error", 1) != ""
 	}
 	id := strconv.FormatInt(c.exchange, 10)
 	for i := 0; ; i++ {
@@ -104,13 +106,15 @@ func (c *call) End(how transport.Ending) {
 		s.host.Fail(c.exchange, transport.Expired, text)
 	case !c.again.IsZero() && (c.Status == 400 || c.Status == 404 || c.Status == 405):
 		s.fallBack(transport.Outgoing{Message: c.again, Exchange: c.exchange}, text)
+		c.again = transport.Message{} // handed over
 	default:
 		s.host.Fail(c.exchange, reason, text)
 	}
+	holdsQueue := c.role == initialized
 	c.finish()
 	if forgotten {
 		s.expire()
-	} else if c.role == initialized {
+	} else if holdsQueue {
 		s.release()
 	}
 }
@@ -144,6 +148,6 @@ func (c *call) finish() {
 	if !c.again.IsZero() {
 		c.again.Drop()
 	}
-	delete(c.session.calls, c.exchange)
+	c.session.calls.end(c)
 	c.session.closeIfSpent()
 }

@@ -28,12 +28,13 @@ type session struct {
 	host    *transport.Session
 	id      string
 	version string
+	modern  bool
 	// identity is the session's header lines; headers are those of a POST.
 	identity, headers string
 
 	phase    phase
 	queue    reply.Queue
-	calls    map[int64]*call // by exchange
+	calls    calls
 	listener listener
 	expired  bool
 	// legacy takes everything over after a fall back to HTTP+SSE.
@@ -42,16 +43,14 @@ type session struct {
 
 // Open makes no request: the first message shows whether the server is there.
 func Open(host *transport.Session) (transport.Handler, error) {
-	s := &session{host: host, headers: postHeaders, calls: map[int64]*call{}}
+	s := &session{host: host, headers: postHeaders}
 	s.listener.session = s
 	host.Opened()
 	return s, nil
 }
 
-func (s *session) modern() bool { return s.version >= firstModern }
-
 func (s *session) identify(id, version string) {
-	s.id, s.version, s.identity = id, version, ""
+	s.id, s.version, s.modern, s.identity = id, version, version >= firstModern, ""
 	if id != "" {
 		s.identity = "Mcp-Session-Id: " + id + "\n"
 	}
@@ -67,7 +66,7 @@ func (s *session) Established(version string) {
 		return
 	}
 	s.identify(s.id, version)
-	if s.modern() {
+	if s.modern {
 		s.phase = running
 	}
 }
@@ -86,7 +85,8 @@ func (s *session) Send(out transport.Outgoing) {
 }
 
 func (s *session) post(out transport.Outgoing) {
-	c := &call{session: s, exchange: out.Exchange, modern: out.Routed || s.modern()}
+	c := s.calls.begin(out.Exchange)
+	c.session, c.modern = s, out.Routed || s.modern
 	headers := s.headers
 	if out.Routed {
 		headers = postHeaders + out.Message.Headers()
@@ -95,10 +95,8 @@ func (s *session) post(out transport.Outgoing) {
 	var err error
 	if c.Stream, err = s.host.HTTP("POST", "", headers, out.Message, c); err != nil {
 		s.host.Fail(out.Exchange, transport.Unreachable, err.Error())
+		s.calls.end(c)
 		return
-	}
-	if c.exchange != 0 {
-		s.calls[c.exchange] = c
 	}
 	if s.phase != greeting || c.modern {
 		return
@@ -127,6 +125,7 @@ func (s *session) release() {
 func (s *session) fallBack(out transport.Outgoing, refusal string) {
 	legacy, err := sse.OpenAfter(s.host, refusal+"; tried as a legacy SSE server: ")
 	if err != nil {
+		out.Message.Drop()
 		s.host.Fail(out.Exchange, transport.Unreachable, err.Error())
 		return
 	}
@@ -142,8 +141,8 @@ func (s *session) Abandon(exchange int64, notice transport.Message) {
 	if s.queue.Remove(exchange) {
 		return
 	}
-	c := s.calls[exchange]
-	if !notice.IsZero() && !s.modern() && (c == nil || !c.modern) {
+	c := s.calls.find(exchange)
+	if !notice.IsZero() && !s.modern && (c == nil || !c.modern) {
 		s.Send(transport.Outgoing{Message: notice})
 	}
 	if c != nil {
@@ -164,15 +163,15 @@ func (s *session) expire() {
 // closeIfSpent closes an expired session once no call is left: Expired promises
 // that a request did not run, which only its own answer can tell.
 func (s *session) closeIfSpent() {
-	if s.expired && len(s.calls) == 0 {
+	if s.expired && s.calls.live == 0 {
 		s.host.Close(transport.Expired, s.expiredText())
 	}
 }
 
 func (s *session) Close() {
 	s.listener.stop()
-	for _, c := range s.calls {
-		c.finish()
+	for s.calls.live > 0 {
+		s.calls.all[0].finish()
 	}
 	if s.id != "" && !s.expired {
 		if _, err := s.host.HTTP("DELETE", "", s.identity, transport.Message{}, farewell{s.host}); err == nil {
