@@ -15,7 +15,7 @@ import (
 
 const (
 	// Version changes whenever the output of Meter does, so that it may be cached.
-	Version = 1
+	Version = 2
 
 	// TickModule and TickName name the added import, of type (i32). Its argument
 	// is the depth of the call stack, in fuel.

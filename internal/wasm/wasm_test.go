@@ -176,18 +176,18 @@ func TestJoinedDataIsTheSameMemory(t *testing.T) {
 			t.Errorf("data at %v differs; error %v", offsets, err)
 		}
 	}
-	if m, _ := Meter(withData(100, 106), stay); !bytes.Contains(m.Binary, []byte("aaaa\x00\x00bbbb")) {
+	if m, _ := Meter(withData(106, 100), stay); !bytes.Contains(m.Binary, []byte("bbbb\x00\x00aaaa")) {
 		t.Error("near segments were not joined")
 	}
 }
 
 func TestVersionFollowsTheOutput(t *testing.T) {
-	m, _ := Meter(withData(0, 8, 1000), stay)
+	m, _ := Meter(withData(8, 0, 1000), stay)
 	all := m.Binary
 	for _, name := range slices.Sorted(maps.Keys(programs)) {
 		all = append(all, meter(t, programs[name])...)
 	}
-	if sum := crc32.ChecksumIEEE(all); sum != map[int]uint32{1: 0xf2b37afd}[Version] {
+	if sum := crc32.ChecksumIEEE(all); sum != map[int]uint32{2: 0xc26b79d2}[Version] {
 		t.Errorf("the output has changed, to %#x: raise Version, or caches will keep the old", sum)
 	}
 }

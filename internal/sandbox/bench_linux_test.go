@@ -2,11 +2,13 @@ package sandbox
 
 import (
 	"context"
+	"iter"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	extism "github.com/extism/go-sdk"
@@ -16,12 +18,30 @@ import (
 	"github.com/wfmcp/wfmcp/internal/wasm"
 )
 
+// turns is b.Loop that also reports CPU time, which a busy machine skews less.
+func turns(b *testing.B) iter.Seq[int] {
+	cpu := func() int64 {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return usage.Utime.Nano() + usage.Stime.Nano()
+	}
+	return func(yield func(int) bool) {
+		before, n := cpu(), 0
+		for b.Loop() && yield(n) {
+			n++
+		}
+		b.ReportMetric(float64(cpu()-before)/float64(n), "cpu-ns/op")
+	}
+}
+
 func BenchmarkStep(b *testing.B) {
 	var box mailbox
 	in := box.reside(b, newEngine(b, Options{}))
 	box.event = []byte("event")
 	b.ReportAllocs()
-	for b.Loop() {
+	for range turns(b) {
 		if err := in.Step(); err != nil {
 			b.Fatal(err)
 		}
@@ -33,7 +53,7 @@ func BenchmarkCall(b *testing.B) {
 	for _, size := range []int{200, 1 << 20} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			input := strings.Repeat("x", size)
-			for b.Loop() {
+			for range turns(b) {
 				call(b, in, "echo", input)
 			}
 		})
@@ -42,7 +62,7 @@ func BenchmarkCall(b *testing.B) {
 
 func BenchmarkMeter(b *testing.B) {
 	b.SetBytes(int64(len(goGuest)))
-	for b.Loop() {
+	for range turns(b) {
 		if _, err := wasm.Meter(goGuest, func(wasm.Import) bool { return false }); err != nil {
 			b.Fatal(err)
 		}
@@ -59,7 +79,7 @@ func BenchmarkInstance(b *testing.B) {
 		start(b, e, goGuest, Config{})
 	}
 	after := residentBytes(b)
-	for b.Loop() {
+	for range turns(b) {
 		start(b, e, goGuest, Config{}).Close()
 	}
 	b.ReportMetric(float64(after-before)/held/1e6, "resident-MB")
@@ -69,7 +89,7 @@ func residentBytes(b *testing.B) int {
 	debug.FreeOSMemory()
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {
-		b.Skip("resident size is read from /proc")
+		b.Fatal(err)
 	}
 	pages, _ := strconv.Atoi(strings.Fields(string(statm))[1])
 	return pages * os.Getpagesize()
@@ -98,14 +118,14 @@ func BenchmarkStopping(b *testing.B) {
 		var cache string
 		root := b.TempDir()
 		b.Run(way.name+"/cold", func(b *testing.B) {
-			for b.Loop() {
+			for range turns(b) {
 				cache, _ = os.MkdirTemp(root, "")
 				_, done := way.open(b, cache)
 				done()
 			}
 		})
 		b.Run(way.name+"/cached", func(b *testing.B) {
-			for b.Loop() {
+			for range turns(b) {
 				_, done := way.open(b, cache)
 				done()
 			}
@@ -113,7 +133,7 @@ func BenchmarkStopping(b *testing.B) {
 		b.Run(way.name+"/json", func(b *testing.B) {
 			work, done := way.open(b, cache)
 			defer done()
-			for b.Loop() {
+			for range turns(b) {
 				work()
 			}
 		})
