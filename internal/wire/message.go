@@ -34,10 +34,12 @@ const (
 	atParams
 	atResult
 	atError
-	atName // from here on, inside params or result
+	atName // in params
 	atURI
-	atMeta
 	atArguments
+	atMeta    // in params or result
+	atIsError // in result
+	atResultType
 	spanCount
 )
 
@@ -101,6 +103,12 @@ func (m *Message) Name() string { return String(m.at(atName)) }
 
 // URI returns params.uri, or "" where that is no string.
 func (m *Message) URI() string { return String(m.at(atURI)) }
+
+// IsError reports whether the result is that of a tool that failed.
+func (m *Message) IsError() bool { return IsTrue(m.at(atIsError)) }
+
+// ResultType returns result.resultType, or "" where that is no string.
+func (m *Message) ResultType() string { return String(m.at(atResultType)) }
 
 // MentionsURI reports whether any object in the message has a member named uri.
 func (m *Message) MentionsURI() bool { return m.hasURI }
@@ -211,15 +219,17 @@ func (m *Message) Without(path ...string) *Message {
 	return Trusted(Delete(m.Bytes(), path...))
 }
 
-// Elements returns the messages of a batch.
-func (p Parser) Elements(batch *Message) []*Message {
+// Elements returns the messages of a batch, up to a limit.
+func (p Parser) Elements(batch *Message, limit int) []*Message {
 	var messages []*Message
 	for element := range Elements(batch.raw) {
 		m := p.Parse(element)
 		if m.Kind == Batch {
 			m = invalid(element, nil, Errorf(InvalidRequest, "a batch cannot hold a batch"))
 		}
-		messages = append(messages, m)
+		if messages = append(messages, m); len(messages) == limit {
+			break
+		}
 	}
 	return messages
 }

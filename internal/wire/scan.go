@@ -131,27 +131,30 @@ func (s *scanner) member(i int, at level) int {
 	return end
 }
 
+var memberNames = [spanCount]string{
+	"jsonrpc", "id", "method", "params", "result", "error", "name", "uri", "arguments", "_meta", "isError", "resultType",
+}
+
 // note returns which noted member a key names, or -1.
 func (s *scanner) note(key []byte, at level) int {
-	names := [spanCount]string{"jsonrpc", "id", "method", "params", "result", "error", "name", "uri", "_meta", "arguments"}
 	from, to := atVersion, atName
 	switch at {
 	case paramsLevel:
-		from, to = atName, spanCount
+		from, to = atName, atMeta+1
 	case resultLevel:
-		from, to = atMeta, atMeta+1
+		from, to = atMeta, spanCount
 	}
 	name := view(key[1 : len(key)-1])
 	if strings.IndexByte(name, '\\') >= 0 {
 		name = String(key)
 	}
 	for member := from; member < to; member++ {
-		exact := name == names[member]
-		if !exact && (len(name) < len(names[member]) || !strings.EqualFold(name, names[member])) {
+		exact := name == memberNames[member]
+		if !exact && (len(name) < len(memberNames[member]) || !strings.EqualFold(name, memberNames[member])) {
 			continue
 		}
 		if at != resultLevel && (s.seen&(1<<member) != 0 || !exact && at == envelopeLevel) {
-			s.ambiguous = names[member]
+			s.ambiguous = memberNames[member]
 		}
 		s.seen |= 1 << member
 		if exact {
