@@ -1,0 +1,203 @@
+package catalog
+
+import (
+	"encoding/json"
+	"errors"
+	"hash/fnv"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wfmcp/wfmcp/internal/bridge"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// A Listing is what a source offers to one kind of client. It never changes.
+type Listing struct {
+	Server protocol.Server
+	Lists  [protocol.Lists]Items
+}
+
+// Items are one list of a source.
+type Items struct {
+	All []*Item
+	// Digest changes with the list, and is zero for an empty one.
+	Digest uint64
+
+	upstream [][]byte // as they were listed, for the snapshot
+	byLocal  map[string]*Item
+	byShown  map[string]*Item
+	pages    map[string]bool // the app pages that tools name
+}
+
+// An Item is a tool, prompt, resource or resource template.
+type Item struct {
+	// Local is its name or URI at the source, and Shown its name in a merged list.
+	Local, Shown string
+	// Raw is its definition under the shown name, and Legacy the same for a
+	// legacy client.
+	Raw, Legacy []byte
+	Tool        relay.Tool
+	// Page is the URI of the app that shows a tool's result, if it has one.
+	Page string
+}
+
+// Find returns the item with a local name, or nil.
+func (l *Listing) Find(list protocol.List, local string) *Item {
+	if l == nil {
+		return nil
+	}
+	return l.Lists[list].byLocal[local]
+}
+
+// PagePaths returns where a tool's definition may name its app's page.
+func PagePaths() [][]string {
+	return [][]string{{"_meta", "ui", "resourceUri"}, {"_meta", "ui/resourceUri"}, {"_meta", "openai/outputTemplate"}}
+}
+
+// items checks and names what an upstream listed. One bad item makes a strict
+// client refuse a whole merged list, so such a one is repaired or left out.
+func (s *Source) items(server protocol.Server, list protocol.List, upstream [][]byte, log hclog.Logger) Items {
+	items := Items{upstream: upstream, byLocal: map[string]*Item{}, byShown: map[string]*Item{}, pages: map[string]bool{}}
+	digest := fnv.New64a()
+	for _, raw := range upstream {
+		local := wire.String(wire.Get(raw, list.Key()))
+		if list == protocol.Tools && !s.Offers(local) || items.byLocal[local] != nil {
+			continue
+		}
+		item, err := s.item(server, list, local, raw, log)
+		if err == nil && items.byShown[item.Shown] != nil {
+			err = errors.New("its safe name is taken")
+		}
+		if err != nil {
+			log.Warn("left out of "+list.Method(), "name", hclog.Quote(local), "reason", err)
+			continue
+		}
+		items.All, items.byLocal[local], items.byShown[item.Shown] = append(items.All, item), item, item
+		if item.Page != "" {
+			items.pages[item.Page] = true
+		}
+		_, _ = digest.Write(item.Raw)
+		items.Digest = digest.Sum64()
+	}
+	return items
+}
+
+func (s *Source) item(server protocol.Server, list protocol.List, local string, raw []byte, log hclog.Logger) (*Item, error) {
+	if local == "" || !json.Valid(raw) {
+		return nil, errors.New("it has no " + list.Key() + ", or is not valid JSON")
+	}
+	item, repaired := &Item{Local: local, Shown: local}, raw
+	for name, value := range wire.Members(raw) {
+		if wire.IsNull(value) && slices.Contains(optionalMembers, name) {
+			repaired = wire.Delete(repaired, name)
+		}
+	}
+	if list == protocol.Tools {
+		var err error
+		if repaired, err = s.readTool(item, server, repaired); err != nil {
+			return nil, err
+		}
+	} else if list != protocol.Prompts && !wire.IsString(wire.Get(raw, "name")) {
+		repaired = wire.Set(repaired, wire.Quote(local), "name")
+	}
+	if !slices.Equal(repaired, raw) {
+		log.Warn("repaired a definition that strict clients refuse", "list", list.Method(), "name", hclog.Quote(local))
+	}
+	if list == protocol.Tools || list == protocol.Prompts {
+		if item.Shown = s.ID + "." + local; !s.catalog.Dotted {
+			item.Shown = safeName(s.ID, local)
+		}
+		repaired = wire.Set(repaired, wire.Quote(item.Shown), "name")
+	}
+	item.Raw, item.Legacy = repaired, bridge.LegacyTool(repaired)
+	return item, nil
+}
+
+var optionalMembers = []string{
+	"title", "description", "annotations", "outputSchema", "execution", "icons", "_meta", "arguments", "mimeType", "size",
+}
+
+func (s *Source) readTool(item *Item, server protocol.Server, raw []byte) ([]byte, error) {
+	listed := wire.Get(raw, "inputSchema")
+	schema, err := repairSchema(listed)
+	if err != nil {
+		return nil, err
+	}
+	if description := wire.Get(raw, "description"); description != nil && !wire.IsString(description) {
+		return nil, errors.New("its description is no string")
+	}
+	if item.Tool.Params, err = protocol.Params(schema); err != nil && s.needsHeaders(server) {
+		return nil, err
+	}
+	item.Tool.NeedsTask = wire.String(wire.Get(raw, "execution", "taskSupport")) == "required"
+	if meta := wire.Get(raw, "_meta"); meta != nil {
+		for _, path := range PagePaths() {
+			if page := wire.String(wire.Get(meta, path[1:]...)); item.Page == "" {
+				item.Page = page
+			}
+		}
+	}
+	if slices.Equal(schema, listed) {
+		return raw, nil
+	}
+	return wire.Set(raw, schema, "inputSchema"), nil
+}
+
+// needsHeaders reports whether calls must mirror arguments in headers, which
+// rules out a tool whose annotations for that are invalid.
+func (s *Source) needsHeaders(server protocol.Server) bool { return server.Modern() && !s.Spec.Process }
+
+// Passes reports whether a tool belongs in the source's own, unmerged list.
+func (s *Source) Passes(server protocol.Server, tool []byte) bool {
+	if s.needsHeaders(server) {
+		if _, err := protocol.Params(wire.Get(tool, "inputSchema")); err != nil {
+			return false
+		}
+	}
+	return s.Offers(wire.String(wire.Get(tool, "name")))
+}
+
+// repairSchema makes an input schema say that it describes an object.
+func repairSchema(schema []byte) ([]byte, error) {
+	if !wire.IsObject(schema) {
+		schema = protocol.Empty()
+	}
+	if kind := wire.Get(schema, "type"); wire.String(kind) != "object" {
+		if wire.IsString(kind) {
+			return nil, errors.New("its input schema describes no object")
+		}
+		schema = wire.Set(schema, []byte(`"object"`), "type")
+	}
+	if properties := wire.Get(schema, "properties"); properties != nil && !wire.IsObject(properties) {
+		schema = wire.Delete(schema, "properties")
+	}
+	if required := wire.Get(schema, "required"); required != nil && required[0] != '[' {
+		schema = wire.Delete(schema, "required")
+	}
+	return schema, nil
+}
+
+// encode returns a listing in the form of a stored snapshot.
+func (l *Listing) encode() []byte {
+	members := []any{"version", l.Server.Version, "hello", l.Server.Hello}
+	for list := range protocol.Lists {
+		members = append(members, list.Member(), wire.Array(l.Lists[list].upstream))
+	}
+	return wire.Object(members...)
+}
+
+func (s *Source) decode(data []byte) *Listing {
+	members := map[string][]byte{}
+	for name, value := range wire.Members(data) {
+		members[name] = value
+	}
+	l := &Listing{Server: protocol.Server{Version: wire.String(members["version"]), Hello: members["hello"]}}
+	for list := range protocol.Lists {
+		// What is wrong with an item was logged when it was discovered.
+		l.Lists[list] = s.items(l.Server, list, slices.Collect(wire.Elements(members[list.Member()])), hclog.NewNullLogger())
+	}
+	return l
+}
