@@ -1,0 +1,143 @@
+// Package broker decides where each request goes, and records it. A Route is
+// what one endpoint serves: all sources merged, or one of them as it is.
+package broker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/wfmcp/wfmcp/internal/bridge"
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/events"
+	"github.com/wfmcp/wfmcp/internal/pool"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// Options are the parts of a broker.
+type Options struct {
+	Catalog catalog.Options
+	Events  *events.Bus
+	Parking *bridge.Parking
+	// Info is the raw serverInfo of the merged route.
+	Info []byte
+}
+
+// A Broker routes the calls of all clients.
+type Broker struct {
+	catalog *catalog.Catalog
+	events  *events.Bus
+	parking *bridge.Parking
+	info    []byte
+
+	mu        sync.Mutex
+	watchers  map[*relay.Client]*watcher
+	comparing *time.Timer // set while a comparison of lists is due
+}
+
+// New returns a broker whose catalog has no sources yet.
+func New(options Options) *Broker {
+	b := &Broker{events: options.Events, parking: options.Parking, info: options.Info, watchers: map[*relay.Client]*watcher{}}
+	b.catalog = catalog.New(options.Catalog, observer{b})
+	return b
+}
+
+// Catalog returns the registry of sources.
+func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
+
+// Close cancels parked calls and stops discovery.
+func (b *Broker) Close() {
+	b.parking.Close()
+	b.catalog.Close()
+}
+
+// forward is the one way from a client to a source. The call's names are local.
+func (b *Broker) forward(ctx context.Context, t catalog.Target, call *relay.Call) {
+	m := call.Message
+	if t.Item != nil {
+		call.Tool = t.Item.Tool
+	}
+	if call.Header != nil {
+		if err := protocol.CheckParams(call.Header, m, call.Tool.Params); err != nil {
+			call.Fail(err)
+			return
+		}
+	}
+	r := &record{Peer: call.Sink, sink: call.Sink, bus: b.events, event: events.Event{
+		Time: time.Now(), Connection: t.Source.ID, Principal: call.Client.Principal.Name,
+	}}
+	if t.Local != "" {
+		r.event.Capability = t.Source.ID + "." + t.Local
+	}
+	started := r.event
+	switch {
+	case m.Kind == wire.Notification:
+		started.Kind, started.Method, started.Input = events.NotificationSent, m.Method, m.Params()
+	case m.Method == protocol.CallTool:
+		started.Kind, r.completed, r.failed = events.ToolCallStarted, events.ToolCallCompleted, events.ToolCallFailed
+		started.Input = m.Arguments()
+	case m.Method == protocol.GetPrompt:
+		started.Kind, r.completed, r.failed = events.PromptGetStarted, events.PromptGetCompleted, events.PromptGetFailed
+		started.Input = m.Arguments()
+	case m.Method == protocol.ReadResource:
+		started.Kind, r.completed, r.failed = events.ResourceReadStarted, events.ResourceReadCompleted, events.ResourceReadFailed
+	default:
+		started.Kind, r.completed, r.failed = events.MethodStarted, events.MethodCompleted, events.MethodFailed
+		started.Method, r.event.Method, started.Input = m.Method, m.Method, m.Params()
+	}
+	b.events.Publish(started)
+	r.call = *call
+	r.call.Sink = r
+	t.Source.Handle(ctx, &r.call)
+}
+
+// A record publishes how a call ended.
+type record struct {
+	relay.Peer
+	sink              relay.Sink
+	call              relay.Call
+	bus               *events.Bus
+	event             events.Event
+	completed, failed events.Kind
+}
+
+func (r *record) Reply(m *wire.Message) {
+	if r.completed != "" {
+		e, now := r.event, time.Now()
+		e.Kind, e.Time, e.Duration, e.Outcome, e.Meta = r.completed, now, now.Sub(e.Time), "ok", m.Meta()
+		switch failure, kind := m.Failure(), m.ResultType(); {
+		case failure != nil:
+			e.Kind, e.Outcome, e.Error = r.failed, "", failure.Message
+		case m.IsError():
+			e.Outcome = "error"
+		case kind == "input_required" || kind == "task":
+			e.Outcome = kind
+		}
+		r.bus.Publish(e)
+	}
+	r.sink.Reply(m)
+}
+
+// observer takes the catalog's news.
+type observer struct{ *Broker }
+
+func (o observer) SessionStarted(source string, s *pool.Session) {
+	o.events.Publish(events.Event{Kind: events.SessionStarted, Connection: source, Principal: s.Principal(),
+		Details: map[string]any{"protocol_version": s.Server().Version}})
+}
+
+func (o observer) SessionStopped(source string, s *pool.Session, err error) {
+	e := events.Event{Kind: events.SessionStopped, Connection: source, Principal: s.Principal()}
+	if err != nil {
+		e.Kind, e.Error = events.SessionFailed, err.Error()
+	}
+	o.events.Publish(e)
+	o.compareSoon() // the session's own lists are gone
+}
+
+func (o observer) Changed(source string) {
+	o.events.Publish(events.Event{Kind: events.CatalogChanged, Connection: source})
+	o.compareSoon()
+}

@@ -1,0 +1,97 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// greetingPatience is how long a handshake waits for the instructions of
+// sources that have no snapshot. It cannot be added to later.
+const greetingPatience = 2 * time.Second
+
+// Everything is declared, since a source that has it may be added at any time.
+const mergedCapabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
+	`"resources":{"subscribe":true,"listChanged":true},"completions":{},"logging":{}}`
+
+// greeting describes the merged route as a server.
+func (r Route) greeting(ctx context.Context, client *relay.Client) protocol.Server {
+	catalog.Await(ctx, client, r.Sources(), greetingPatience)
+	capabilities := []byte(mergedCapabilities)
+	if client.Version == protocol.V20251125 {
+		capabilities = wire.Set(capabilities, []byte(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`), "tasks")
+	}
+	var advice []string
+	for _, e := range r.view(client).Entries {
+		for _, group := range []string{"extensions", "experimental"} {
+			for name, settings := range wire.Members(e.Server.Capability(group)) {
+				if name != protocol.TasksExtension || client.Modern() && e.Server.Modern() {
+					capabilities = wire.Set(capabilities, settings, group, name)
+				}
+			}
+		}
+		if text := e.Server.Instructions(); text != "" {
+			advice = append(advice, fmt.Sprintf("Instructions from the server whose tools are named %s*:\n\n%s", e.Prefix(), text))
+		}
+	}
+	hello := wire.Object("protocolVersion", protocol.LatestLegacy, "capabilities", capabilities, "serverInfo", r.broker.info)
+	if advice != nil {
+		hello = wire.Set(hello, wire.Quote(strings.Join(advice, "\n\n---\n\n")), "instructions")
+	}
+	return protocol.Server{Version: protocol.LatestLegacy, Hello: hello}
+}
+
+// list answers with one page, since many clients read no second one.
+func (r Route) list(ctx context.Context, call *relay.Call, list protocol.List) {
+	if cursor := wire.Get(call.Message.Params(), "cursor"); wire.String(cursor) != "" {
+		call.Fail(wire.Errorf(wire.InvalidParams, "unknown cursor: this list has one page"))
+		return
+	}
+	client := call.Client
+	catalog.Await(ctx, client, r.Sources(), catalog.Patience)
+	view := r.view(client)
+	var items [][]byte
+	for _, e := range view.Entries {
+		for _, item := range e.Lists[list].All {
+			items = append(items, show(view, e.Source, list, item, client))
+		}
+	}
+	r.noteListed(client, view, list)
+	result := wire.Object(list.Member(), wire.Array(items))
+	if client.Modern() {
+		call.Reply(protocol.Finish(wire.NewResult(nil, result), list.Method(), r.broker.info))
+	} else {
+		call.Succeed(result)
+	}
+	r.broker.compareSoon() // a change since the view was taken has been told to nobody
+}
+
+func show(view *catalog.View, s *catalog.Source, list protocol.List, item *catalog.Item, client *relay.Client) []byte {
+	raw := item.Legacy
+	if client.Modern() {
+		raw = item.Raw
+	}
+	uri, shown, paths := item.Local, "", [][]string{{list.Key()}}
+	switch {
+	case list == protocol.Resources:
+		shown = view.ShowURI(s, uri)
+	case list == protocol.Templates:
+		shown = view.ShowTemplate(s, uri)
+	case item.Page != "":
+		uri, shown, paths = item.Page, view.ShowURI(s, item.Page), catalog.PagePaths()
+	default:
+		return raw
+	}
+	for _, path := range paths {
+		if shown != uri && wire.String(wire.Get(raw, path...)) == uri {
+			raw = wire.Set(raw, wire.Quote(shown), path...)
+		}
+	}
+	return raw
+}

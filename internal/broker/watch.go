@@ -1,0 +1,155 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/pool"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// compareDelay gathers changes that come together into one notice.
+const compareDelay = 20 * time.Millisecond
+
+// A watcher is a client that can be told of changes. Broker.mu guards it.
+type watcher struct {
+	route Route
+	// known holds a digest of each merged list that the client has seen.
+	known map[protocol.List]uint64
+	// subscribed holds the form in which the client named each resource.
+	subscribed map[resource]string
+}
+
+type resource struct{ source, uri string }
+
+// Join tells the route of a client that has a Peer, before its first call.
+func (r Route) Join(client *relay.Client) {
+	if r.only == "" {
+		client.Rewrite = func(source string, m *wire.Message) *wire.Message { return r.rewrite(client, source, m) }
+	}
+	r.broker.mu.Lock()
+	defer r.broker.mu.Unlock()
+	r.broker.watchers[client] = &watcher{route: r}
+}
+
+// Leave ends a client's subscriptions, and the sessions that were its own.
+func (r Route) Leave(client *relay.Client) {
+	client.Gone.Store(true)
+	r.broker.mu.Lock()
+	delete(r.broker.watchers, client)
+	r.broker.mu.Unlock()
+	for _, s := range r.broker.catalog.Sources() {
+		s.Leave(client)
+	}
+}
+
+func (r Route) rewrite(client *relay.Client, source string, m *wire.Message) *wire.Message {
+	if m.Method != protocol.ResourceUpdated {
+		return showTasks(source, m)
+	}
+	uri, shown := m.URI(), ""
+	r.broker.mu.Lock()
+	if w := r.broker.watchers[client]; w != nil {
+		shown = w.subscribed[resource{source, uri}]
+	}
+	r.broker.mu.Unlock()
+	if s := r.broker.catalog.Source(source); shown == "" && s != nil {
+		shown = r.view(client).ShowURI(s, uri)
+	}
+	if shown == uri || shown == "" {
+		return m
+	}
+	return m.With(wire.Quote(shown), "params", "uri")
+}
+
+func (r Route) noteSubscription(client *relay.Client, source, uri, shown string, on bool) {
+	const maxNoted = 10000
+	r.broker.mu.Lock()
+	defer r.broker.mu.Unlock()
+	switch w := r.broker.watchers[client]; {
+	case w == nil:
+	case !on:
+		delete(w.subscribed, resource{source, uri})
+	case w.subscribed == nil:
+		w.subscribed = map[resource]string{{source, uri}: shown}
+	case len(w.subscribed) < maxNoted:
+		w.subscribed[resource{source, uri}] = shown
+	}
+}
+
+func digest(view *catalog.View, list protocol.List) (sum uint64) {
+	for _, e := range view.Entries {
+		if d := e.Lists[list].Digest; d != 0 {
+			sum = sum*1099511628211 + d
+		}
+	}
+	return sum
+}
+
+// noteListed reports whether the list differs from the one noted before.
+func (r Route) noteListed(client *relay.Client, view *catalog.View, list protocol.List) (changed bool) {
+	sum := digest(view, list)
+	r.broker.mu.Lock()
+	defer r.broker.mu.Unlock()
+	w := r.broker.watchers[client]
+	if w == nil {
+		return false
+	}
+	if w.known == nil {
+		w.known = map[protocol.List]uint64{}
+	}
+	changed, w.known[list] = w.known[list] != sum, sum
+	return changed
+}
+
+func (b *Broker) compareSoon() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.comparing == nil && len(b.watchers) > 0 {
+		b.comparing = time.AfterFunc(compareDelay, b.compare)
+	}
+}
+
+// compare tells each client of the merged lists that differ from what it has seen.
+func (b *Broker) compare() {
+	b.mu.Lock()
+	b.comparing = nil
+	watchers := maps.Clone(b.watchers)
+	b.mu.Unlock()
+	for client, w := range watchers {
+		b.mu.Lock()
+		lists := slices.Sorted(maps.Keys(w.known))
+		b.mu.Unlock()
+		if len(lists) == 0 {
+			continue
+		}
+		view, told := w.route.view(client), ""
+		for _, list := range lists {
+			if w.route.noteListed(client, view, list) && told != list.Changed() {
+				told = list.Changed()
+				client.Peer.Notify(wire.NewNotification(told, nil))
+			}
+		}
+	}
+}
+
+// Announced passes an upstream's notice to those who use its session directly.
+func (o observer) Announced(source string, session *pool.Session, notice *wire.Message) {
+	var clients []*relay.Client
+	o.mu.Lock()
+	for client, w := range o.watchers {
+		if w.route.only == source {
+			clients = append(clients, client)
+		}
+	}
+	o.mu.Unlock()
+	for _, client := range clients {
+		if s := o.catalog.Source(source); s != nil && s.Session(client) == session {
+			client.Peer.Notify(notice)
+		}
+	}
+}
