@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -25,6 +26,8 @@ const (
 type Options struct {
 	// Store keeps the history. Without one, events reach subscribers only.
 	Store Store
+	// History is how many events to keep; zero is 10,000.
+	History int
 	// Logger is told when events are lost. It may be nil.
 	Logger hclog.Logger
 }
@@ -35,6 +38,7 @@ type Bus struct {
 	log     hclog.Logger
 	secrets secrets
 	history *Subscription // nil without a store
+	writer  historyWriter
 	dropped atomic.Uint64
 
 	mu      sync.Mutex // held only to copy an event or to swap pending
@@ -66,7 +70,9 @@ func New(opts Options) *Bus {
 		b.log = hclog.NewNullLogger()
 	}
 	if opts.Store != nil {
-		b.history = b.Subscribe("history", (&historyWriter{store: opts.Store}).write)
+		keep := cmp.Or(opts.History, historyEvents)
+		b.writer = historyWriter{opts.Store, keep, max(keep*eventBytes, minHistoryBytes)}
+		b.history = b.Subscribe("history", b.writer.write)
 	}
 	go b.run()
 	return b
@@ -155,7 +161,7 @@ func (b *Bus) flush() {
 	if len(chunks) > 0 && len(b.subscribers) > 0 {
 		wanted, skipped := chunks, 0
 		if len(b.subscribers) == 1 && b.subscribers[0] == b.history {
-			wanted, skipped = worthStoring(chunks)
+			wanted, skipped = b.writer.worthStoring(chunks)
 		}
 		batch := b.renderer.batch(wanted, b.secrets.matcher())
 		batch.Dropped = skipped

@@ -14,10 +14,12 @@ import (
 )
 
 const (
-	// The history keeps the batches that hold its last historyEvents events, as
-	// far as they fit in historyBytes. No single batch is larger than either.
-	historyEvents = 10_000
-	historyBytes  = 4 << 20
+	// historyEvents is how many events the history keeps unless told. It keeps
+	// the batches that hold them, as far as they fit in eventBytes for each, or
+	// in minHistoryBytes. No single batch is larger than the whole.
+	historyEvents   = 10_000
+	eventBytes      = 400
+	minHistoryBytes = 4 << 20
 	// defaultLimit is how many events a read returns unless told.
 	defaultLimit = 100
 	// followPoll is how often Follow looks for new events.
@@ -35,9 +37,9 @@ type Store interface {
 }
 
 // worthStoring leaves out the chunks that the history would discard at once.
-func worthStoring(chunks []*chunk) (kept []*chunk, skipped int) {
+func (w *historyWriter) worthStoring(chunks []*chunk) (kept []*chunk, skipped int) {
 	start, count, size := len(chunks), 0, 0
-	for start > 0 && count < historyEvents && size < historyBytes {
+	for start > 0 && count < w.events && size < w.bytes {
 		start--
 		count += chunks[start].count
 		size += len(chunks[start].data)
@@ -50,15 +52,18 @@ func worthStoring(chunks []*chunk) (kept []*chunk, skipped int) {
 
 // historyWriter stores batches compressed, which costs less than the database
 // would spend on the bytes that it saves.
-type historyWriter struct{ store Store }
+type historyWriter struct {
+	store         Store
+	events, bytes int
+}
 
 func (w *historyWriter) write(ctx context.Context, batch Batch) error {
 	lines := batch.Lines
-	for count := batch.Count; count > historyEvents || len(lines) > historyBytes; count-- {
+	for count := batch.Count; count > w.events || len(lines) > w.bytes; count-- {
 		lines = lines[bytes.IndexByte(lines, '\n')+1:]
 	}
 	packed := s2.Encode(nil, lines) //nolint:staticcheck // its successor would be another module, for a format that is stable
-	return w.store.AppendEvents(ctx, packed, batch.Dropped+batch.Count, historyEvents, historyBytes)
+	return w.store.AppendEvents(ctx, packed, batch.Dropped+batch.Count, w.events, w.bytes)
 }
 
 // Cursor is a place in the history: the number of the last event passed. Zero
