@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/config"
+)
+
+// globals are the flags that every command takes.
+type globals struct {
+	config, stateDir, logLevel string
+}
+
+func (g *globals) bind(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&g.config, "config", "", "config `FILE`: wfmcp's own or an MCP client's (also WFMCP_CONFIG)")
+	flags.StringVar(&g.stateDir, "state-dir", "", "`DIR` for the catalog, events and compiled plugins (also WFMCP_STATE_DIR)")
+	flags.StringVar(&g.logLevel, "log-level", "", "`LEVEL` of the log on stderr: trace, debug, info, warn, error or off")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		g.config, g.stateDir = cmp.Or(g.config, os.Getenv("WFMCP_CONFIG")), cmp.Or(g.stateDir, os.Getenv("WFMCP_STATE_DIR"))
+		if g.logLevel != "" && hclog.LevelFromString(g.logLevel) == hclog.NoLevel {
+			return fmt.Errorf("--log-level %q: use trace, debug, info, warn, error or off", g.logLevel)
+		}
+		return nil
+	}
+}
+
+// A need says whether a command can do without a config file.
+type need bool
+
+const (
+	needsConfig    need = true
+	configOptional need = false
+)
+
+// load reads the config that the flags name, or else the one in the usual place.
+func (g *globals) load(needed need) (*config.Config, error) {
+	if g.config != "" {
+		return config.Load(g.config)
+	}
+	path, exists := config.DefaultPath()
+	switch {
+	case exists:
+		return config.Load(path)
+	case needed == needsConfig:
+		return nil, fmt.Errorf("no config: pass --config FILE (your MCP client's own file will do), or create %s", path)
+	}
+	return config.Default(), nil
+}
+
+func (g *globals) options(cmd *cobra.Command, c *config.Config) app.Options {
+	return app.Options{Config: c, StateDir: g.stateDir, Log: cmd.ErrOrStderr(), LogLevel: g.logLevel}
+}
+
+// run returns the body of a command that uses a broker for a moment. Such a
+// command reports failures itself, so the log keeps to errors.
+func (g *globals) run(needed need, body func(*cobra.Command, *app.App, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := g.load(needed)
+		if err != nil {
+			return err
+		}
+		for _, warning := range c.Warnings {
+			warn(cmd, "%s", warning)
+		}
+		options := g.options(cmd, c)
+		options.LogLevel = cmp.Or(options.LogLevel, "error")
+		broker, err := app.New(cmd.Context(), options)
+		if err != nil {
+			return err
+		}
+		defer broker.Close()
+		return body(cmd, broker, args)
+	}
+}

@@ -1,0 +1,64 @@
+// Command wfmcp is an MCP broker: one endpoint for all of a person's MCP servers.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	// A client that has closed its pipes must not cut the clean-up short.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "wfmcp:", plainText(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	g := new(globals)
+	root := &cobra.Command{
+		Use:   "wfmcp",
+		Short: "One endpoint for all your MCP servers",
+		Example: `  wfmcp demo
+  wfmcp tools --config mcp.json
+  wfmcp serve --config mcp.json`,
+		Version:       app.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	g.bind(root)
+	root.AddCommand(
+		serveCommand(g),
+		demoCommand(g),
+		demoServerCommand(),
+		toolsCommand(g),
+		callCommand(g),
+		statusCommand(g),
+		pluginCommand(g),
+	)
+	return root
+}
+
+// group returns a command that only holds others.
+func group(name, short, example string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Example: example, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}

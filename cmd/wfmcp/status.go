@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+)
+
+func statusCommand(g *globals) *cobra.Command {
+	var wait time.Duration
+	cmd := listing(&cobra.Command{
+		Use:   "status",
+		Short: "Start every server, and say how each is doing",
+		Long:  "Start every server, read its lists anew, and say how each is doing. It exits with 1 if any has a problem.",
+		Example: `  wfmcp status --config mcp.json
+  wfmcp status --wait 0    # only what is stored; starts nothing`,
+		Args: cobra.NoArgs,
+		RunE: g.run(needsConfig, func(cmd *cobra.Command, broker *app.App, _ []string) error {
+			statuses := broker.Statuses(cmd.Context(), wait)
+			headings := []string{"CONNECTION", "STATE", "TRANSPORT", "TOOLS", "PROMPTS", "RESOURCES", "PROTOCOL", "SERVER"}
+			if err := printList(cmd, statuses, headings, func(s app.Status) []any {
+				return []any{s.ID, s.State, s.Transport, s.Tools, s.Prompts, s.Resources, s.Protocol, summary(s.Server)}
+			}); err != nil {
+				return err
+			}
+			var broken []string
+			for _, s := range statuses {
+				if s.Error == "" {
+					continue
+				}
+				if broken = append(broken, s.ID); !wantsJSON(cmd) {
+					fmt.Fprintf(cmd.OutOrStdout(), "\n%s\n", plainText(problem(s)))
+				}
+			}
+			if broken != nil {
+				return fmt.Errorf("not ready: %s", strings.Join(broken, ", "))
+			}
+			return nil
+		}),
+	})
+	cmd.Flags().DurationVar(&wait, "wait", 10*time.Second, "how long to wait for servers to answer")
+	return cmd
+}
+
+func problem(s app.Status) string {
+	text := s.ID + ": " + s.Error
+	if lines := strings.Split(s.Stderr, "\n"); !strings.Contains(s.Error, lines[len(lines)-1]) {
+		text += "\n  its stderr ends:\n    " + strings.Join(lines[max(0, len(lines)-10):], "\n    ")
+	}
+	return text
+}

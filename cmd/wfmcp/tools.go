@@ -1,0 +1,38 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/catalog"
+)
+
+func toolsCommand(g *globals) *cobra.Command {
+	var wait time.Duration
+	cmd := listing(&cobra.Command{
+		Use:   "tools",
+		Short: "List the tools of every server",
+		Long:  "List the tools of every server. Only servers that have never been listed are started.",
+		Example: `  wfmcp tools --config mcp.json
+  wfmcp tools --json --wait 2m`,
+		Args: cobra.NoArgs,
+		RunE: g.run(needsConfig, func(cmd *cobra.Command, broker *app.App, _ []string) error {
+			tools, missing := broker.Tools(cmd.Context(), wait)
+			for _, s := range missing {
+				warn(cmd, "%s is not listed: %s", s.ID, cmp.Or(s.Error, "it has not answered yet; give it longer with --wait 2m"))
+			}
+			if len(tools) == 0 && len(missing) > 0 {
+				return errors.New("no server could be listed")
+			}
+			return printList(cmd, tools, []string{"NAME", "CONNECTION", "DESCRIPTION"}, func(t app.Tool) []any {
+				return []any{t.Name, t.Connection, summary(t.Description)}
+			})
+		}),
+	})
+	cmd.Flags().DurationVar(&wait, "wait", catalog.Patience, "how long to wait for servers to start")
+	return cmd
+}

@@ -1,0 +1,144 @@
+// Package app builds a running broker from a config: the store, the sandbox,
+// the pool, the catalog and the frontend, in the order that they need.
+package app
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wfmcp/wfmcp/internal/bridge"
+	"github.com/wfmcp/wfmcp/internal/broker"
+	"github.com/wfmcp/wfmcp/internal/builtin"
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/events"
+	"github.com/wfmcp/wfmcp/internal/frontend"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/pool"
+	"github.com/wfmcp/wfmcp/internal/process"
+	"github.com/wfmcp/wfmcp/internal/sandbox"
+	"github.com/wfmcp/wfmcp/internal/store"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// Version returns the version of this build.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Path == "github.com/wfmcp/wfmcp" && info.Main.Version != "(devel)" && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+// Options say what to build.
+type Options struct {
+	Config *config.Config
+	// StateDir is the platform's usual folder where it is empty.
+	StateDir string
+	// Log takes the log's lines. It may be nil.
+	Log io.Writer
+	// LogLevel overrides the config's.
+	LogLevel string
+}
+
+// An App is one broker. It starts no upstream until one is needed.
+type App struct {
+	// Started is the config that the broker began with, whose limits and
+	// listening settings hold for its whole life.
+	started *config.Config
+	log     hclog.Logger
+	secrets *secrets
+
+	store     *store.Store
+	events    *events.Bus
+	engine    *sandbox.Engine
+	plugins   plugin.Registry
+	processes process.Supervisor
+	pool      *pool.Pool
+	broker    *broker.Broker
+	frontend  *frontend.Server
+
+	applying sync.Mutex
+	config   *config.Config     // the last that was applied
+	dialers  map[string]*dialer // by fingerprint
+
+	// closers undo what New did, last first.
+	closers []func()
+	close   sync.Once
+}
+
+// New builds a broker.
+func New(ctx context.Context, o Options) (_ *App, err error) {
+	a := &App{started: o.Config, secrets: new(secrets)}
+	defer func() {
+		if err != nil {
+			a.Close()
+		}
+	}()
+	a.log = newLogger(o, a.secrets)
+	if o.StateDir == "" {
+		if o.StateDir, err = store.DefaultDir(); err != nil {
+			return nil, err
+		}
+	}
+	if a.store, err = store.Open(ctx, o.StateDir); err != nil {
+		return nil, err
+	}
+	a.onClose(func() {
+		if err := a.store.Close(); err != nil {
+			a.log.Error("cannot close the store", "error", err)
+		}
+	})
+	limits := o.Config.Limits
+	a.events = events.New(events.Options{Store: a.store, History: limits.EventHistory, Logger: a.log})
+	a.onClose(a.events.Close)
+
+	a.engine = sandbox.NewEngine(sandbox.Options{
+		CacheDir: filepath.Join(o.StateDir, "cache"), Logger: a.log, Memory: limits.PluginMemory, Timeout: limits.PluginTimeout,
+	})
+	a.onClose(a.engine.Close)
+	for _, p := range builtin.Plugins() {
+		if err := a.plugins.Add(p); err != nil {
+			return nil, fmt.Errorf("registering the built-in plugins: %w", err)
+		}
+	}
+	a.onClose(a.processes.Close)
+	a.onClose(a.closeDialers)
+
+	info := wire.Object("name", "wfmcp", "version", Version())
+	a.pool = pool.New(pool.Options{MaxSessions: limits.MaxSessions, Info: info, Facts: a.store, Log: a.log, Scrub: a.secrets.scrub})
+	a.onClose(a.pool.Close)
+	a.broker = broker.New(broker.Options{
+		Catalog: catalog.Options{Pool: a.pool, Store: a.store, Log: a.log, Dotted: o.Config.DottedNames},
+		Events:  a.events, Parking: bridge.NewParking(limits.MaxParked, limits.ParkTimeout), Info: info,
+	})
+	a.onClose(a.broker.Close)
+	a.frontend = frontend.New(frontend.Options{
+		Parser: a.parser(), MaxClients: limits.MaxClients, ClientTimeout: limits.ClientTimeout,
+	})
+	a.onClose(a.frontend.Close)
+	if err := a.Apply(ctx, o.Config); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *App) parser() wire.Parser {
+	return wire.Parser{MaxBytes: a.started.Limits.MaxMessageBytes, MaxDepth: a.started.Limits.MaxDepth}
+}
+
+func (a *App) onClose(closer func()) { a.closers = append(a.closers, closer) }
+
+// Close ends every session, and returns when every child process is gone.
+func (a *App) Close() {
+	a.close.Do(func() {
+		for i := len(a.closers) - 1; i >= 0; i-- {
+			a.closers[i]()
+		}
+	})
+}

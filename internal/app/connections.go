@@ -1,0 +1,155 @@
+package app
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"sync"
+
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/pool"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/transport"
+)
+
+// Apply makes a config's connections the broker's. Those that have not changed
+// keep their sessions; the sessions of the others finish their calls and stop.
+func (a *App) Apply(ctx context.Context, c *config.Config) error {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	a.keepSecret("config", c.Secrets...)
+	for _, warning := range c.Warnings {
+		a.log.Warn(warning)
+	}
+	a.config = c
+	return a.defineSources(ctx)
+}
+
+// defineSources makes the catalog anew from the config and the plugins. The
+// caller holds a.applying.
+func (a *App) defineSources(ctx context.Context) error {
+	c := a.config
+	dialers := map[string]*dialer{}
+	var definitions []catalog.Definition
+	for _, connection := range c.Connections {
+		d := a.define(c, connection, dialers)
+		if d.Problem != "" {
+			a.log.Warn("connection disabled", "connection", d.ID, "reason", d.Problem)
+		}
+		definitions = append(definitions, d)
+	}
+	if err := a.broker.Catalog().Replace(ctx, definitions); err != nil {
+		return err
+	}
+	for fingerprint, d := range a.dialers {
+		if dialers[fingerprint] == nil {
+			d.retire()
+		}
+	}
+	a.dialers = dialers
+	return nil
+}
+
+// define describes a connection to the catalog. One that cannot be used is
+// disabled and says why, so that it holds up no other.
+func (a *App) define(c *config.Config, connection config.Connection, dialers map[string]*dialer) catalog.Definition {
+	d := catalog.Definition{
+		ID: connection.ID, Kind: catalog.Connection, Description: connection.Description,
+		Enabled: connection.Enabled, Problem: connection.Problem, Transport: connection.Transport.Plugin,
+		Visibility:   catalog.Visibility{Planner: true, MCPClient: true, Dashboard: true},
+		Permissions:  catalog.Permissions{SafeForWorkflow: true, CallsUpstream: true},
+		IncludeTools: connection.IncludeTools, ExcludeTools: connection.ExcludeTools,
+	}
+	if !d.Enabled {
+		return d
+	}
+	p, err := a.plugins.Get(plugin.Transport, connection.Transport.Plugin)
+	if err == nil {
+		err = p.Manifest.CheckConfig(connection.Transport.Config)
+	}
+	if err != nil {
+		d.Enabled, d.Problem = false, err.Error()
+		return d
+	}
+	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest)
+	if dialers[fingerprint] = a.dialers[fingerprint]; dialers[fingerprint] == nil {
+		parser := a.parser()
+		parser.Lenient = true
+		dialers[fingerprint] = &dialer{Dialer: transport.NewDialer(transport.Options{
+			Engine: a.engine, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
+			Parser: parser, Log: a.log, Processes: &a.processes,
+		})}
+	}
+	d.Spec = pool.Spec{
+		Fingerprint: fingerprint, Dial: dialers[fingerprint].dial, Process: connection.Transport.Command != "",
+		Strategy: pool.Strategy(connection.Session), Era: connection.Era,
+		IdleTimeout: connection.IdleTimeout, StartTimeout: connection.StartTimeout, CallTimeout: connection.CallTimeout,
+		MaxSessions: connection.MaxSessions, MaxSessionsPerPrincipal: connection.MaxSessionsPerPrincipal,
+		MaxConcurrent: connection.MaxConcurrent, Roots: connection.Roots.Mode, RootURIs: connection.Roots.URIs,
+	}
+	return d
+}
+
+// fingerprint is keyed, since it is stored and its parts hold credentials.
+func (a *App) fingerprint(parts ...any) string {
+	mac := hmac.New(sha256.New, a.store.Salt())
+	_ = json.NewEncoder(mac).Encode(parts) // plain data, written to a hash
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// A dialer is closed once it is out of the config and its last session is over.
+type dialer struct {
+	*transport.Dialer
+	mu      sync.Mutex
+	open    int
+	retired bool
+}
+
+func (d *dialer) dial(ctx context.Context, _ relay.Principal, r transport.Receiver) (transport.Conn, error) {
+	d.count(1)
+	conn, err := d.Dial(ctx, r)
+	if err != nil {
+		d.count(-1)
+		return nil, err
+	}
+	return countedConn{conn, d}, nil
+}
+
+func (d *dialer) count(change int) {
+	d.mu.Lock()
+	d.open += change
+	done := d.retired && d.open == 0
+	d.mu.Unlock()
+	if done {
+		d.Close()
+	}
+}
+
+func (d *dialer) retire() {
+	d.mu.Lock()
+	d.retired = true
+	d.mu.Unlock()
+	d.count(0)
+}
+
+type countedConn struct {
+	transport.Conn
+	dialer *dialer
+}
+
+func (c countedConn) Close() {
+	c.Conn.Close()
+	c.dialer.count(-1)
+}
+
+func (a *App) closeDialers() {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	for _, d := range a.dialers {
+		d.retire()
+	}
+}

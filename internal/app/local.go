@@ -1,0 +1,133 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// localClient makes the calls of the command line and of embedding programs.
+func localClient() *relay.Client {
+	return relay.NewClient(relay.Owner(), protocol.LatestLegacy, nil, nil)
+}
+
+// A Tool is one tool of the merged list.
+type Tool struct {
+	Name        string          `json:"name"`
+	Qualified   string          `json:"qualified_name"`
+	Connection  string          `json:"connection_id"`
+	Description string          `json:"description"`
+	InputSchema json.RawMessage `json:"input_schema"`
+}
+
+// Tools lists the tools of every source. It starts only those that have no
+// snapshot, waits so long for them, and returns the status of those that it lacks.
+func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, missing []Status) {
+	client, tools := localClient(), []Tool{}
+	sources := a.broker.Merged().Sources()
+	catalog.Await(ctx, client, sources, patience)
+	for _, s := range sources {
+		listing := s.Listing(client)
+		if listing == nil {
+			missing = append(missing, describe(s, client))
+			continue
+		}
+		for _, item := range listing.Lists[protocol.Tools].All {
+			tools = append(tools, Tool{
+				Name: item.Shown, Qualified: s.ID + "." + item.Local, Connection: s.ID,
+				Description: wire.String(wire.Get(item.Raw, "description")), InputSchema: wire.Get(item.Raw, "inputSchema"),
+			})
+		}
+	}
+	return tools, missing
+}
+
+// Call calls a tool with a JSON object, and returns its raw result.
+func (a *App) Call(ctx context.Context, name string, arguments []byte) ([]byte, error) {
+	if len(arguments) == 0 {
+		arguments = protocol.Empty()
+	}
+	var object map[string]json.RawMessage
+	if err := json.Unmarshal(arguments, &object); err != nil || object == nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, fmt.Errorf("the arguments are not valid JSON, at byte %d: %w", syntax.Offset, err)
+		}
+		return nil, errors.New(`the arguments must be a JSON object, such as {"path":"notes.txt"}`)
+	}
+	request := a.parser().Parse(wire.NewRequest(protocol.CallTool, wire.Object("name", name, "arguments", arguments)).Bytes())
+	if request.Err != nil {
+		return nil, request.Err
+	}
+	return relay.Do(ctx, a.broker.Merged(), localClient(), request)
+}
+
+// A Status says how one connection is doing.
+type Status struct {
+	ID        string `json:"id"`
+	Transport string `json:"transport"`
+	// State is disabled, stopped, starting, ready or failed.
+	State     string `json:"state"`
+	Server    string `json:"server,omitempty"`
+	Protocol  string `json:"protocol_version,omitempty"`
+	Tools     int    `json:"tools"`
+	Prompts   int    `json:"prompts"`
+	Resources int    `json:"resources"`
+	Error     string `json:"error,omitempty"`
+	Stderr    string `json:"stderr,omitempty"`
+}
+
+func describe(s *catalog.Source, client *relay.Client) Status {
+	health := s.Status()
+	status := Status{ID: s.ID, Transport: s.Transport, State: health.State, Error: health.Error, Stderr: health.Stderr}
+	if l := s.Listing(client); l != nil {
+		status.Server, status.Protocol = wire.String(wire.Get(l.Server.Info(), "name")), l.Server.Version
+		status.Tools, status.Prompts = len(l.Lists[protocol.Tools].All), len(l.Lists[protocol.Prompts].All)
+		status.Resources = len(l.Lists[protocol.Resources].All) + len(l.Lists[protocol.Templates].All)
+	}
+	return status
+}
+
+// Statuses asks each enabled connection for its lists, on its pooled session, and
+// waits so long for the answers. With no patience it starts nothing.
+func (a *App) Statuses(ctx context.Context, patience time.Duration) []Status {
+	const parallel = 32
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	client, sources := localClient(), a.broker.Catalog().Sources()
+	statuses, turns := make([]Status, len(sources)), make(chan struct{}, parallel)
+	var probing sync.WaitGroup
+	for i, s := range sources {
+		turns <- struct{}{}
+		probing.Go(func() {
+			defer func() { <-turns }()
+			if !s.Enabled || ctx.Err() != nil {
+				statuses[i] = describe(s, client)
+				return
+			}
+			err := s.Refresh(ctx, client)
+			switch statuses[i] = describe(s, client); {
+			case err == nil:
+				statuses[i].State = "ready" // also where its session lasted for one call only
+			case statuses[i].Error != "":
+			case ctx.Err() != nil:
+				statuses[i].Error = fmt.Sprintf("no answer within %v", patience)
+			default:
+				statuses[i].State, statuses[i].Error = "failed", err.Error()
+			}
+		})
+	}
+	probing.Wait()
+	return statuses
+}
+
+// Plugins returns every plugin that the broker can run.
+func (a *App) Plugins() []*plugin.Plugin { return a.plugins.List() }

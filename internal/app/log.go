@@ -1,0 +1,68 @@
+package app
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// secrets takes known credentials out of text. A child may print its own.
+type secrets struct {
+	mu       sync.Mutex
+	byOwner  map[string][]string
+	replacer atomic.Pointer[strings.Replacer]
+}
+
+// keepSecret names the credentials that an owner holds now, for the log, errors
+// and events to leave out.
+func (a *App) keepSecret(owner string, values ...string) {
+	a.events.SetSecrets(owner, values...)
+	s := a.secrets
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byOwner == nil {
+		s.byOwner = map[string][]string{}
+	}
+	s.byOwner[owner] = values
+	var all, pairs []string
+	for _, values := range s.byOwner {
+		all = append(all, values...)
+	}
+	// Longest first, since one secret may hold another.
+	slices.SortFunc(all, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	for _, value := range all {
+		pairs = append(pairs, value, "[redacted]")
+	}
+	s.replacer.Store(strings.NewReplacer(pairs...))
+}
+
+func (s *secrets) scrub(text string) string {
+	if r := s.replacer.Load(); r != nil {
+		return r.Replace(text)
+	}
+	return text
+}
+
+// A scrubber is written one whole log line at a time.
+type scrubber struct {
+	w       io.Writer
+	secrets *secrets
+}
+
+func (s scrubber) Write(line []byte) (int, error) {
+	_, err := io.WriteString(s.w, s.secrets.scrub(string(line)))
+	return len(line), err
+}
+
+func newLogger(o Options, s *secrets) hclog.Logger {
+	if o.Log == nil {
+		return hclog.NewNullLogger()
+	}
+	level := hclog.LevelFromString(cmp.Or(o.LogLevel, o.Config.LogLevel))
+	return hclog.New(&hclog.LoggerOptions{Name: "wfmcp", Level: level, Output: scrubber{o.Log, s}})
+}
