@@ -26,6 +26,7 @@ type exchange struct {
 	token     string      // the progress token, as the upstream knows it
 	heard     time.Time
 	questions int
+	turn      int64 // rises when it is sent, and when a question is settled
 }
 
 const (
@@ -60,7 +61,8 @@ func (s *Session) send(ctx context.Context, ex *exchange) {
 		return
 	}
 	s.lastID++
-	ex.id, ex.heard = s.lastID, time.Now()
+	s.turns++
+	ex.id, ex.heard, ex.turn = s.lastID, time.Now(), s.turns
 	s.exchanges[ex.id] = ex
 	renamed := false
 	if token != nil {

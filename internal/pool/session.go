@@ -49,6 +49,7 @@ type Session struct {
 	level    protocol.Level
 
 	lastID     int64
+	turns      int64
 	exchanges  map[int64]*exchange
 	tokens     map[string]*exchange // by progress token, as the upstream knows it
 	abandoned  []abandoned

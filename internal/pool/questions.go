@@ -1,0 +1,117 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// maxQuestions bounds an upstream's requests that await a client's answer.
+const maxQuestions = 1000
+
+// A question is an upstream's request to a client.
+type question struct {
+	client   *relay.Client
+	exchange *exchange // nil outside any call
+	token    string
+	withdraw context.CancelCauseFunc
+}
+
+func (s *Session) question(l *link, m *wire.Message, stream int64) {
+	answer := func(response *wire.Message) { l.answer(m, response) }
+	if m.Method == protocol.Ping {
+		answer(wire.NewResult(nil, protocol.Empty()))
+		return
+	}
+	if m.Method == protocol.ListRoots {
+		signal(s.rootsAsked)
+		answer = func(response *wire.Message) {
+			l.answer(m, response)
+			signal(s.rootsGiven)
+		}
+		if response := s.spec.ownRoots(s.own); response != nil {
+			answer(response)
+			return
+		}
+	}
+	key := wire.Key(m.ID())
+	s.conn.mu.Lock()
+	from, err := s.origin(m, stream)
+	if err == nil && !s.Private() {
+		err = from.client.Refuses(m)
+	}
+	if err == nil && (len(s.questions) >= maxQuestions || s.questions[key] != nil) {
+		err = errors.New("too many requests wait for the client, or one with this id does")
+	}
+	if err != nil {
+		s.conn.mu.Unlock()
+		if errors.Is(err, errAmbiguous) {
+			s.conn.log.Warn("refused the server's request", "method", hclog.Quote(m.Method), "reason", err)
+		}
+		answer(wire.NewError(nil, fmt.Errorf("wfmcp: %w", err)))
+		return
+	}
+	ctx, q := s.track(key, from, m)
+	s.conn.mu.Unlock()
+	from.peer.Ask(ctx, m, func(response *wire.Message) {
+		s.conn.mu.Lock()
+		open := ctx.Err() == nil
+		s.settle(key, q) // before the upstream can ask again
+		s.conn.mu.Unlock()
+		if q.withdraw(nil); open {
+			answer(response)
+		}
+	})
+}
+
+// track notes a question until its context ends. The connection is locked.
+func (s *Session) track(key string, from origin, m *wire.Message) (context.Context, *question) {
+	q := &question{client: from.client, exchange: from.exchange, token: wire.Key(wire.Get(m.Meta(), "progressToken"))}
+	var ctx context.Context
+	ctx, q.withdraw = context.WithCancelCause(s.ctx)
+	if s.questions[key] = q; from.exchange != nil {
+		from.exchange.questions++
+	}
+	context.AfterFunc(ctx, func() {
+		s.conn.mu.Lock()
+		defer s.conn.mu.Unlock()
+		s.settle(key, q)
+	})
+	return ctx, q
+}
+
+// settle forgets a question, and lets its call go on. The connection is locked.
+func (s *Session) settle(key string, q *question) {
+	if s.questions[key] != q {
+		return
+	}
+	delete(s.questions, key)
+	if ex := q.exchange; ex != nil {
+		ex.questions--
+		s.turns++
+		ex.heard, ex.turn = time.Now(), s.turns
+	}
+}
+
+// withdrawn takes the upstream's cancellation of its own request or, in the
+// modern era, of a listen stream.
+func (s *Session) withdrawn(m *wire.Message) {
+	id := wire.Get(m.Params(), "requestId")
+	number, _ := strconv.ParseInt(string(id), 10, 64)
+	s.conn.mu.Lock()
+	q, ex := s.questions[wire.Key(id)], s.exchanges[number]
+	s.conn.mu.Unlock()
+	if q != nil {
+		q.withdraw(&relay.Cancellation{Notice: m})
+	} else if ex != nil && ex.call.Message.Method == protocol.Listen {
+		s.reply(wire.NewResult(id, wire.Object("resultType", "complete", "_meta", wire.Object(protocol.MetaSubscription, id))), 0)
+	}
+}
