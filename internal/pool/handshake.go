@@ -80,6 +80,11 @@ func (s *Session) modernFirst(ctx context.Context) error {
 			answer = <-s.begin(ctx, s.discover())
 		}
 	}
+	// A server that refuses a revision names those that it takes, and is asked
+	// once more if this one is among them after all.
+	if failure, ok := errors.AsType[*wire.Error](answer.err); ok && namesModern(wire.Get(failure.Data, "supported")) {
+		answer = <-s.begin(ctx, s.discover())
+	}
 	err := s.discovered(answer)
 	if failure, ok := errors.AsType[*transport.Error](err); !errors.Is(err, errOtherEra) && (!ok || failure.Reason != transport.Lost) {
 		return err
@@ -149,11 +154,15 @@ func (s *Session) discovered(o outcome) error {
 		return refusal(protocol.Discover, o.err)
 	}
 	versions := wire.Get(o.result, "supportedVersions")
-	if !slices.ContainsFunc(slices.Collect(wire.Elements(versions)), func(v []byte) bool { return wire.String(v) == protocol.Modern }) {
+	if !namesModern(versions) {
 		return fmt.Errorf("%w %s: it supports %.100s", errOtherEra, protocol.Modern, versions)
 	}
 	s.establish(protocol.Server{Version: protocol.Modern, Hello: o.result})
 	return nil
+}
+
+func namesModern(versions []byte) bool {
+	return slices.ContainsFunc(slices.Collect(wire.Elements(versions)), func(v []byte) bool { return wire.String(v) == protocol.Modern })
 }
 
 func (s *Session) establish(server protocol.Server) *link {
