@@ -64,7 +64,7 @@ func (s *Server) ServeStream(ctx context.Context, route Route, principal relay.P
 }
 
 func (s *session) read(in io.Reader, out lines) error {
-	for reader := wire.NewLineReader(in, s.server.Parser); ; {
+	for reader := wire.NewLineReader(wire.Quick(in), s.server.Parser); ; {
 		m, err := reader.Next()
 		if err != nil {
 			return err

@@ -63,7 +63,7 @@ func (c *child) run() {
 	go c.watch(p)
 
 	s.in.step(&event{kind: eventReady, session: s, source: c.handle})
-	lines := wire.NewLineReader(&stdout{file: p.Stdout, left: drainBytes}, d.parser)
+	lines := wire.NewLineReader(&stdout{file: p.Stdout, quick: wire.Quick(p.Stdout), left: drainBytes}, d.parser)
 	for {
 		m, err := lines.Next()
 		if err != nil {
@@ -152,13 +152,14 @@ func (c *child) flush() {
 // exited, it reads what the pipe holds and ends.
 type stdout struct {
 	file     *os.File
+	quick    io.Reader
 	draining bool
 	left     int
 }
 
 func (r *stdout) Read(p []byte) (int, error) {
 	if !r.draining {
-		n, err := r.file.Read(p)
+		n, err := r.quick.Read(p)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"syscall"
 )
 
 // ErrFull is returned by an Outbox whose reader has fallen too far behind.
@@ -32,11 +31,8 @@ type Outbox struct {
 
 // NewOutbox returns an outbox that refuses messages while limit bytes wait.
 func NewOutbox(w io.Writer, limit int) *Outbox {
-	o := &Outbox{w: w, limit: limit}
+	o := &Outbox{w: w, limit: limit, try: tryWriter(w)}
 	o.changed.L = &o.mu
-	if conn, ok := w.(syscall.Conn); ok {
-		o.try = nonBlockingWriter(conn)
-	}
 	return o
 }
 

@@ -1,0 +1,21 @@
+package wire
+
+import (
+	"syscall"
+	"unsafe"
+)
+
+// These calls cannot block, so the scheduler is not told of them. Telling it
+// wakes its monitor thread, whose timers cost more than relaying the message.
+
+func quickRead(fd uintptr, p []byte) (int, error) { return quickCall(syscall.SYS_READ, fd, p) }
+
+func quickWrite(fd uintptr, p []byte) (int, error) { return quickCall(syscall.SYS_WRITE, fd, p) }
+
+func quickCall(call, fd uintptr, p []byte) (int, error) {
+	n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
