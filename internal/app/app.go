@@ -66,6 +66,7 @@ type App struct {
 	applying sync.Mutex
 	config   *config.Config     // the last that was applied
 	dialers  map[string]*dialer // by fingerprint
+	retired  bool               // the dialers are closed for good
 
 	// closers undo what New did, last first.
 	closers []func()

@@ -29,6 +29,17 @@ func (a *App) Apply(ctx context.Context, c *config.Config) error {
 	return a.defineSources(ctx)
 }
 
+// redefine is defineSources for when something other than the config has
+// changed. It does nothing before the first Apply, or once the broker is closing.
+func (a *App) redefine(ctx context.Context) error {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	if a.config == nil || a.retired {
+		return nil
+	}
+	return a.defineSources(ctx)
+}
+
 // defineSources makes the catalog anew from the config and the plugins. The
 // caller holds a.applying.
 func (a *App) defineSources(ctx context.Context) error {
@@ -149,6 +160,7 @@ func (c countedConn) Close() {
 func (a *App) closeDialers() {
 	a.applying.Lock()
 	defer a.applying.Unlock()
+	a.retired = true
 	for _, d := range a.dialers {
 		d.retire()
 	}

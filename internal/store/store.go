@@ -37,6 +37,8 @@ type Store struct {
 	db   *sql.DB
 	path string
 	salt []byte
+
+	watchers watchers
 }
 
 // Open opens the store in the state folder dir, creating and migrating it as
@@ -63,8 +65,11 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	return s, nil
 }
 
-// Close releases the database.
-func (s *Store) Close() error { return s.failed("close", s.db.Close()) }
+// Close stops the watchers and releases the database.
+func (s *Store) Close() error {
+	s.watchers.close()
+	return s.failed("close", s.db.Close())
+}
 
 // createFile makes the database file ahead of SQLite, which would make it
 // readable by all, and which gives its other files the mode of this one.
