@@ -68,6 +68,8 @@ type App struct {
 	dialers  map[string]*dialer // by fingerprint
 	retired  bool               // the dialers are closed for good
 
+	contributors []contributor // of system sources
+
 	// closers undo what New did, last first.
 	closers []func()
 	close   sync.Once

@@ -45,7 +45,10 @@ func (a *App) redefine(ctx context.Context) error {
 func (a *App) defineSources(ctx context.Context) error {
 	c := a.config
 	dialers := map[string]*dialer{}
-	var definitions []catalog.Definition
+	definitions, err := a.systemSources(ctx)
+	if err != nil {
+		return err
+	}
 	for _, connection := range c.Connections {
 		d := a.define(c, connection, dialers)
 		if d.Problem != "" {

@@ -33,7 +33,7 @@ type Tool struct {
 // snapshot, waits so long for them, and returns the status of those that it lacks.
 func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, missing []Status) {
 	client, tools := localClient(), []Tool{}
-	sources := a.broker.Merged().Sources()
+	sources := upstreams(a.broker.Merged().Sources())
 	catalog.Await(ctx, client, sources, patience)
 	for _, s := range sources {
 		listing := s.Listing(client)
@@ -102,7 +102,7 @@ func (a *App) Statuses(ctx context.Context, patience time.Duration) []Status {
 	const parallel = 32
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	client, sources := localClient(), a.broker.Catalog().Sources()
+	client, sources := localClient(), upstreams(a.broker.Catalog().Sources())
 	statuses, turns := make([]Status, len(sources)), make(chan struct{}, parallel)
 	var probing sync.WaitGroup
 	for i, s := range sources {

@@ -1,0 +1,35 @@
+package app
+
+import (
+	"context"
+
+	"github.com/wfmcp/wfmcp/internal/catalog"
+)
+
+// A contributor returns some of the broker's own sources. It is asked whenever
+// the catalog is made anew, with a.applying held.
+type contributor func(context.Context) ([]catalog.Definition, error)
+
+// contribute adds system sources to the catalog. It is for New, before Apply.
+func (a *App) contribute(c contributor) { a.contributors = append(a.contributors, c) }
+
+func (a *App) systemSources(ctx context.Context) (all []catalog.Definition, _ error) {
+	for _, c := range a.contributors {
+		definitions, err := c(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, definitions...)
+	}
+	return all, nil
+}
+
+// upstreams leaves out the broker's own sources.
+func upstreams(sources []*catalog.Source) (kept []*catalog.Source) {
+	for _, s := range sources {
+		if s.Kind != catalog.System {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
