@@ -125,7 +125,7 @@ type dialer struct {
 
 func (d *dialer) dial(ctx context.Context, _ relay.Principal, r transport.Receiver) (transport.Conn, error) {
 	d.count(1)
-	conn, err := d.Dial(ctx, r)
+	conn, err := d.Dial(ctx, r, transport.Credentials{})
 	if err != nil {
 		d.count(-1)
 		return nil, err

@@ -98,6 +98,8 @@ type Transport struct {
 
 	URL     string
 	Headers map[string]string
+	TLS     ClientTLS `koanf:"tls"`
+	Proxy   Proxy     `koanf:"proxy"`
 
 	// Config is the plugin's own, and opaque to the host. For a bare url it is
 	// {"fallback":true}, which lets the http plugin fall back to legacy SSE.

@@ -8,21 +8,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
+	"sync/atomic"
 
+	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/plugin"
-)
-
-const (
-	// idlePerHost is high so that overlapping calls do not redial.
-	idlePerHost    = 256
-	idleTimeout    = 90 * time.Second
-	connectTimeout = 15 * time.Second
-	maxHeadBytes   = 1 << 20
 )
 
 // Options describe what one plugin may reach for one connection.
@@ -34,37 +26,38 @@ type Options struct {
 	// are sent to its origin alone.
 	URL     string
 	Headers map[string]string
+	// TLS and Proxy are the connection's, as in config.Transport.
+	TLS   config.ClientTLS
+	Proxy config.Proxy
 }
 
 // A Client is safe for concurrent use.
 type Client struct {
-	base        *url.URL // without userinfo
-	origin      string
-	credentials http.Header
-	plugin      *plugin.Plugin
-	config      json.RawMessage
-	ownDenial   error // the verdict on base, which most requests need
-	secrets     *strings.Replacer
-	transport   *http.Transport
+	base         *url.URL // without userinfo, and http or https in place of ws or wss
+	shown        string
+	origin       string
+	credentials  http.Header
+	plugin       *plugin.Plugin
+	config       json.RawMessage
+	ownDenial    error // the verdict on base, which most requests need
+	ownGranted   bool  // the http grant names base's origin
+	secrets      *strings.Replacer
+	refused      refusedValues
+	routes       routes
+	seenInPublic atomic.Bool // the connection's own origin
 }
 
-// New returns a client that takes its proxy from the environment.
+// New returns a client that has read the connection's TLS files, and dialled nothing.
 func New(o Options) (*Client, error) {
 	base, err := url.Parse(o.URL)
 	if err != nil { // its text would repeat the URL
 		return nil, errors.New("the url is malformed; write it as https://host/path")
 	}
-	c := &Client{
-		base: base, origin: origin(base), credentials: http.Header{}, plugin: o.Plugin, config: o.Config,
-		transport: &http.Transport{
-			Proxy:                  http.ProxyFromEnvironment,
-			DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
-			ForceAttemptHTTP2:      true,
-			TLSHandshakeTimeout:    connectTimeout,
-			MaxIdleConnsPerHost:    idlePerHost,
-			IdleConnTimeout:        idleTimeout,
-			MaxResponseHeaderBytes: maxHeadBytes,
-		},
+	c := &Client{base: base, shown: display(base), credentials: http.Header{}, plugin: o.Plugin, config: o.Config}
+	base.Scheme = httpScheme(base.Scheme)
+	c.origin = origin(base)
+	if err := c.buildRoutes(o.TLS, o.Proxy); err != nil {
+		return nil, err
 	}
 	if password, _ := base.User.Password(); base.User != nil {
 		(&http.Request{Header: c.credentials}).SetBasicAuth(base.User.Username(), password)
@@ -74,15 +67,13 @@ func New(o Options) (*Client, error) {
 	}
 	c.secrets = secrets(base, c.credentials)
 	base.User = nil
-	c.ownDenial = c.permit(base)
+	plain := &Request{client: c}
+	c.ownGranted, c.ownDenial = plain.granted(base), plain.permit(base)
 	return c, nil
 }
 
-// Close closes the idle connections. Requests end with their contexts.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
-
 // URL returns the connection's URL without userinfo or query.
-func (c *Client) URL() string { return display(c.base) }
+func (c *Client) URL() string { return c.shown }
 
 // Origin returns the origin of a reference to the connection's URL, or "".
 func (c *Client) Origin(reference string) string {
@@ -95,11 +86,16 @@ func (c *Client) Origin(reference string) string {
 
 // A Request has been checked against the grant, and can be sent once.
 type Request struct {
-	client *Client
-	method string
-	url    *url.URL
-	header http.Header
-	body   [][]byte
+	// Authorizer, if it is set before Do, attaches credentials.
+	Authorizer Authorizer
+
+	client   *Client
+	method   string
+	url      *url.URL
+	header   http.Header
+	body     [][]byte
+	socket   bool // a WebSocket handshake, which the socket grant governs
+	repeated bool // sent again for the Authorizer
 }
 
 // ErrMalformed is wrapped by the error for a request that no grant would allow.
@@ -113,45 +109,88 @@ func (c *Client) NewRequest(method, reference string, header http.Header, body .
 	default: // TRACE would echo the credentials, and CONNECT would leave the origin.
 		return nil, fmt.Errorf("%w: the method %.20q is not offered", ErrMalformed, method)
 	}
-	u, err := c.resolve(c.base, reference)
-	if err != nil {
-		return nil, err
-	}
-	return &Request{client: c, method: method, url: u, header: header, body: body}, nil
+	return (&Request{client: c, method: method, header: header, body: body}).aim(reference)
 }
 
-// resolve returns the target of a reference, if it is granted.
-func (c *Client) resolve(base *url.URL, reference string) (*url.URL, error) {
-	if reference == "" && base == c.base && c.origin != "" {
+func (r *Request) aim(reference string) (_ *Request, err error) {
+	if r.url, err = r.resolve(r.client.base, reference); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// resolve returns the target of a reference, if a grant can cover it.
+func (r *Request) resolve(base *url.URL, reference string) (*url.URL, error) {
+	if c := r.client; reference == "" && base == c.base && c.origin != "" && !r.socket {
 		return base, c.ownDenial
 	}
 	u, err := base.Parse(reference)
+	if err == nil && r.socket {
+		u.Scheme = httpScheme(u.Scheme)
+	}
 	if err != nil || origin(u) == "" {
-		return nil, fmt.Errorf("%w: the address is no http or https URL", ErrMalformed)
+		return nil, fmt.Errorf("%w: the address is no %s or %s URL", ErrMalformed, r.spell("http"), r.spell("https"))
 	}
 	u.User = nil
-	return u, c.permit(u)
+	return u, r.permit(u)
 }
 
-func (c *Client) permit(u *url.URL) error {
-	if c.plugin.Grants.HTTP.Allows(u, c.origin, c.config) {
+// permit lets through what discovery may cover, since only dialling tells.
+func (r *Request) permit(u *url.URL) error {
+	c := r.client
+	if r.granted(u) || !r.socket && c.plugin.Grants.HTTP.Discovery && (u.Scheme == "https" || isLoopbackHTTP(c.base)) {
 		return nil
 	}
-	return fmt.Errorf("%s lacks the http grant for %s", c.plugin, origin(u))
+	return r.lacksGrant(u)
+}
+
+// granted reports whether the grant names a URL's origin.
+func (r *Request) granted(u *url.URL) bool {
+	c := r.client
+	if r.socket {
+		return c.plugin.Grants.Socket.Allows(&url.URL{Scheme: r.spell(u.Scheme), Host: u.Host}, r.spell(c.origin), c.config)
+	}
+	return c.plugin.Grants.HTTP.Allows(u, c.origin, c.config)
+}
+
+func (r *Request) lacksGrant(u *url.URL) error {
+	grant := "http"
+	if r.socket {
+		grant = "socket"
+	}
+	return fmt.Errorf("%s lacks the %s grant for %s", r.client.plugin, grant, r.spell(origin(u)))
+}
+
+// spell gives an HTTP address the scheme by which the request's user knows it.
+func (r *Request) spell(address string) string {
+	if rest, ok := strings.CutPrefix(address, "http"); ok && r.socket {
+		return "ws" + rest
+	}
+	return address
+}
+
+func (r *Request) display() string { return r.spell(display(r.url)) }
+
+// httpScheme returns the scheme of a WebSocket's handshake, whose origin it shares.
+func httpScheme(scheme string) string {
+	if scheme == "ws" || scheme == "wss" {
+		return "http" + scheme[len("ws"):]
+	}
+	return scheme
 }
 
 // Do sends the request, follows the redirects that keep its method, and returns
 // the response with its body unread. Its errors are of the type *Error.
 func (r *Request) Do(ctx context.Context) (*http.Response, error) {
 	for range maxRedirects {
-		response, err := r.send(ctx)
+		response, err := r.hop(ctx)
 		if err != nil || !r.redirectedBy(response) {
 			return response, err
 		}
 		response.Body.Close()
-		next, err := r.client.resolve(r.url, response.Header.Get("Location"))
+		next, err := r.resolve(r.url, response.Header.Get("Location"))
 		if err != nil {
-			return nil, &Error{Text: fmt.Sprintf("%s redirects elsewhere: %v", display(r.url), err)}
+			return nil, &Error{Denied: !errors.Is(err, ErrMalformed), Text: fmt.Sprintf("%s redirects elsewhere: %v", r.display(), err)}
 		}
 		if origin(next) != origin(r.url) { // the plugin's own credentials stay behind too
 			r.header.Del("Authorization")
@@ -159,7 +198,7 @@ func (r *Request) Do(ctx context.Context) (*http.Response, error) {
 		}
 		r.url = next
 	}
-	return nil, &Error{Text: fmt.Sprintf("%s redirects more than %d times", display(r.url), maxRedirects)}
+	return nil, &Error{Text: fmt.Sprintf("%s redirects more than %d times", r.display(), maxRedirects)}
 }
 
 // origin returns scheme://host[:port] in one spelling, or "" for a URL that is

@@ -3,13 +3,15 @@ package egress
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"slices"
+	"strings"
 	"sync/atomic"
 )
 
@@ -24,7 +26,11 @@ const (
 type Error struct {
 	// Sent is false only if the server cannot have acted on the request.
 	Sent bool
-	Text string
+	// Denied says that the plugin lacks a grant for the address or a redirect's.
+	Denied bool
+	// Unauthorized says that Text is the Authorizer's error.
+	Unauthorized bool
+	Text         string
 }
 
 func (e *Error) Error() string { return e.Text }
@@ -44,15 +50,15 @@ func (r *Request) redirectedBy(response *http.Response) bool {
 	return response.Header.Get("Location") != ""
 }
 
-// send makes one hop.
-func (r *Request) send(ctx context.Context) (*http.Response, error) {
-	c := r.client
-	request := http.Request{Method: r.method, URL: r.url, Header: make(http.Header, len(r.header)+len(c.credentials)+1)}
-	request.Header["User-Agent"] = []string{"wfmcp"}
-	maps.Copy(request.Header, r.header)
-	if r.url == c.base || origin(r.url) == c.origin {
-		maps.Copy(request.Header, c.credentials)
-		request.Host = c.credentials.Get("Host")
+// send makes one round trip.
+func (r *Request) send(ctx context.Context, header http.Header, own bool) (*http.Response, error) {
+	route, err := r.route(ctx, own)
+	if err != nil {
+		return nil, r.failure(err, false)
+	}
+	request := http.Request{Method: r.method, URL: r.url, Header: header}
+	if own {
+		request.Host = r.client.credentials.Get("Host")
 	}
 	for _, part := range r.body {
 		request.ContentLength += int64(len(part))
@@ -65,17 +71,34 @@ func (r *Request) send(ctx context.Context) (*http.Response, error) {
 	// net/http tries another connection only when that is safe, so it is the
 	// last attempt that counts.
 	var connected atomic.Bool
-	response, err := c.transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+	response, err := route.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { connected.Store(false) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})))
-	switch {
-	case err == nil:
-		return response, nil
-	case connected.Load():
-		return nil, &Error{Sent: true, Text: c.Scrub(fmt.Sprintf("%s did not answer: %v", display(r.url), err))}
+	if err != nil {
+		return nil, r.failure(err, connected.Load())
 	}
-	return nil, &Error{Text: c.Scrub(fmt.Sprintf("cannot reach %s: %v; check the url and that the server is running", display(r.url), err))}
+	return response, nil
+}
+
+// failure words the error of a round trip, with the likeliest fix.
+func (r *Request) failure(err error, connected bool) *Error {
+	if denied, ok := errors.AsType[*denial](err); ok {
+		return &Error{Denied: true, Text: fmt.Sprintf("%v: %v; list the origin in the plugin's settings to allow it", r.lacksGrant(r.url), denied)}
+	}
+	text, fix := "cannot reach %s: %v%s", "; check the url and that the server is running"
+	if connected {
+		text, fix = "%s did not answer: %v%s", ""
+	}
+	op, _ := errors.AsType[*net.OpError](err)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		fix = "; if the server has a CA of its own, name its file in wfmcp.tls.ca"
+	} else if op != nil && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate") {
+		fix = "; the server wants a client certificate that it trusts: see wfmcp.tls.cert"
+	} else if op != nil && op.Op == "proxyconnect" {
+		fix = "; check the proxy, which wfmcp.proxy or the environment names"
+	}
+	return &Error{Sent: connected, Text: r.client.Scrub(fmt.Sprintf(text, r.display(), err, fix))}
 }
 
 func (r *Request) open(size int64) io.ReadCloser {

@@ -209,6 +209,7 @@ func (in *instance) http(g *sandbox.Guest, handle, at, size, body int64) int64 {
 		return in.limit("handles")
 	}
 	in.held += r.charge
+	r.request.Authorizer = s.authorizer
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	in.actions = append(in.actions, action{verb: doStart, stream: r})
 	return r.handle
@@ -280,6 +281,10 @@ func (in *instance) failure(g *sandbox.Guest, reason, at, size int64) (*Error, i
 	why, ok := in.report(g, at, size)
 	if !ok {
 		return nil, in.badMemory()
+	}
+	if e := &in.event; e.kind == eventEnd && e.flag && reason == int64(Unreachable) {
+		// The fix, such as a command to log in, is the host's to word.
+		return &Error{Reason: Unauthorized, Text: e.text}, statusOK
 	}
 	if reason < int64(Lost) || reason > int64(Unauthorized) {
 		reason = int64(Lost) // the one that promises nothing

@@ -48,7 +48,7 @@ func (c *child) release() { c.cancel() }
 func (c *child) run() {
 	s, d := c.session, c.session.in.dialer
 	p, err := d.processes.Start(process.Spec{
-		Command: d.settings.Command, Args: d.settings.Args, Env: d.settings.Env,
+		Command: d.settings.Command, Args: d.settings.Args, Env: s.env,
 		Cwd: d.settings.Cwd, InheritEnv: d.settings.InheritEnv,
 		OnStderr: func(line string) { d.log.Debug("stderr", "line", line) },
 	})

@@ -71,11 +71,33 @@ func NewDialer(o Options) *Dialer {
 	return d
 }
 
+// Credentials are what the host adds for one session, out of the plugin's sight.
+// The zero value adds nothing. An error of either reaches the caller with its
+// text unchanged, as Unauthorized.
+type Credentials struct {
+	// Authorizer serves the session's HTTP requests and WebSocket handshakes.
+	Authorizer egress.Authorizer
+	// Env is called once by Dial, if the connection has a command. What it
+	// returns wins over the config's env.
+	Env func(context.Context) (map[string]string, error)
+}
+
 // Dial opens a session, and returns when the plugin says that it takes messages.
 // The Receiver may be called from that moment, which can be before Dial returns.
 // The error is an *Error, unless the context ended, which governs only the Dial.
-func (d *Dialer) Dial(ctx context.Context, r Receiver) (Conn, error) {
-	s := &session{receiver: r, opened: make(chan struct{}), ended: make(chan struct{})}
+func (d *Dialer) Dial(ctx context.Context, r Receiver, c Credentials) (Conn, error) {
+	s := &session{receiver: r, authorizer: c.Authorizer, env: d.settings.Env, opened: make(chan struct{}), ended: make(chan struct{})}
+	if c.Env != nil && d.settings.Command != "" {
+		extra, err := c.Env(ctx)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		} else if err != nil {
+			return nil, &Error{Reason: Unauthorized, Text: err.Error()}
+		}
+		s.env = map[string]string{}
+		maps.Copy(s.env, d.settings.Env)
+		maps.Copy(s.env, extra)
+	}
 	s.unsettled.Store(1)
 	select {
 	case d.turn <- struct{}{}:
@@ -142,6 +164,7 @@ func (d *Dialer) start(ctx context.Context) (*instance, error) {
 	if d.egress == nil {
 		d.egress, err = egress.New(egress.Options{
 			Plugin: d.plugin, Config: d.settings.Config, URL: d.settings.URL, Headers: d.settings.Headers,
+			TLS: d.settings.TLS, Proxy: d.settings.Proxy,
 		})
 		if err != nil {
 			return nil, err

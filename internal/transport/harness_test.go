@@ -160,7 +160,7 @@ func dialWith(t testing.TB, d *transport.Dialer) *peer {
 	t.Helper()
 	p := newPeer(t)
 	var err error
-	if p.Conn, err = d.Dial(t.Context(), p); err != nil {
+	if p.Conn, err = d.Dial(t.Context(), p, transport.Credentials{}); err != nil {
 		t.Fatal(err)
 	}
 	return p

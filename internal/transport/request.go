@@ -55,6 +55,8 @@ func (r *request) run() {
 		end.code, end.text = unstarted, err.Error()
 		if failure, ok := errors.AsType[*egress.Error](err); ok && failure.Sent {
 			end.code = broken
+		} else {
+			end.flag = ok && failure.Unauthorized
 		}
 		r.session.in.step(&end)
 		return

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wfmcp/wfmcp/internal/egress"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
@@ -12,9 +13,11 @@ const closeGrace = 2 * time.Second
 
 // A session is the Conn.
 type session struct {
-	in       *instance
-	receiver Receiver
-	handle   int64
+	in         *instance
+	receiver   Receiver
+	handle     int64
+	authorizer egress.Authorizer
+	env        map[string]string // of its process
 
 	open   bool   // guarded by in.mu
 	err    *Error // likewise, and fixed before ended is closed

@@ -25,7 +25,7 @@ func TestStdioWithSDK(t *testing.T) {
 func expectDialError(t *testing.T, d *transport.Dialer, reason transport.Reason, text string) {
 	t.Helper()
 	p := newPeer(t)
-	_, err := d.Dial(t.Context(), p)
+	_, err := d.Dial(t.Context(), p, transport.Credentials{})
 	if failure, ok := errors.AsType[*transport.Error](err); !ok || failure.Reason != reason || !strings.Contains(failure.Text, text) {
 		t.Fatalf("got %#v, want reason %d with %q", err, reason, text)
 	}
@@ -103,7 +103,7 @@ func (r *rally) Receive(m *wire.Message, _ int64) {
 func TestReceiverMayReenter(t *testing.T) {
 	r := &rally{peer: newPeer(t), left: 1000, done: make(chan struct{})}
 	var err error
-	if r.Conn, err = newDialer(t, builtinPlugin("stdio"), child("echo")).Dial(t.Context(), r); err != nil {
+	if r.Conn, err = newDialer(t, builtinPlugin("stdio"), child("echo")).Dial(t.Context(), r, transport.Credentials{}); err != nil {
 		t.Fatal(err)
 	}
 	r.notify("ball")

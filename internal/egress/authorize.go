@@ -1,0 +1,74 @@
+package egress
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+)
+
+// An Authorizer attaches credentials to requests that a plugin has built. It is
+// asked only about the connection's own origin, at each hop, and may be called
+// from several goroutines at once. An error of its own ends the request with an
+// Error that is Unauthorized and has the same text.
+type Authorizer interface {
+	// Authorize sets fields in the attempt's Header, and changes nothing else.
+	Authorize(ctx context.Context, a *Attempt) error
+	// Refused is told of each 401 and 403, with the attempt as it was sent and the
+	// response's header. It reports whether to authorize and send once more, which
+	// is passed over for an attempt that is Repeated.
+	Refused(ctx context.Context, a *Attempt, status int, response http.Header) (again bool, err error)
+}
+
+// An Attempt is a request as it is about to leave.
+type Attempt struct {
+	Method string
+	URL    *url.URL
+	Header http.Header
+	Body   [][]byte // the body is its parts joined
+	// Repeated says that the request was refused once already.
+	Repeated bool
+}
+
+// hop sends the request to its current URL, and again if the Authorizer asks.
+func (r *Request) hop(ctx context.Context) (*http.Response, error) {
+	c := r.client
+	// Discovery alone may reach the connection's origin, but not in its name.
+	own := (r.url == c.base || origin(r.url) == c.origin) && (c.ownGranted || r.socket)
+	header := make(http.Header, len(r.header)+len(c.credentials)+1)
+	header["User-Agent"] = []string{"wfmcp"}
+	maps.Copy(header, r.header)
+	if !own {
+		return r.send(ctx, header, false)
+	}
+	maps.Copy(header, c.credentials)
+	if r.Authorizer == nil {
+		return r.send(ctx, header, true)
+	}
+	for {
+		target := *r.url
+		a := &Attempt{Method: r.method, URL: &target, Header: header.Clone(), Body: r.body, Repeated: r.repeated}
+		if err := r.Authorizer.Authorize(ctx, a); err != nil {
+			return nil, &Error{Unauthorized: true, Text: err.Error()}
+		}
+		response, err := r.send(ctx, a.Header, true)
+		if err != nil {
+			return nil, err
+		}
+		if response.StatusCode >= http.StatusBadRequest {
+			c.refused.note(header, a.Header)
+		}
+		if response.StatusCode != http.StatusUnauthorized && response.StatusCode != http.StatusForbidden {
+			return response, nil
+		}
+		again, err := r.Authorizer.Refused(ctx, a, response.StatusCode, response.Header)
+		if err == nil && (!again || r.repeated) {
+			return response, nil
+		}
+		response.Body.Close()
+		if err != nil {
+			return nil, &Error{Unauthorized: true, Text: err.Error()}
+		}
+		r.repeated = true
+	}
+}
