@@ -70,6 +70,8 @@ type App struct {
 
 	contributors []contributor // of system sources
 
+	access accessState
+
 	// closers undo what New did, last first.
 	closers []func()
 	close   sync.Once

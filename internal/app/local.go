@@ -33,7 +33,7 @@ type Tool struct {
 // snapshot, waits so long for them, and returns the status of those that it lacks.
 func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, missing []Status) {
 	client, tools := localClient(), []Tool{}
-	sources := upstreams(a.broker.Merged().Sources())
+	sources := upstreams(a.broker.Merged().Sources(client.Principal))
 	catalog.Await(ctx, client, sources, patience)
 	for _, s := range sources {
 		listing := s.Listing(client)

@@ -22,13 +22,13 @@ const mergedCapabilities = `{"tools":{"listChanged":true},"prompts":{"listChange
 
 // greeting describes the merged route as a server.
 func (r Route) greeting(ctx context.Context, client *relay.Client) protocol.Server {
-	catalog.Await(ctx, client, r.Sources(), greetingPatience)
+	catalog.Await(ctx, client, r.Sources(client.Principal), greetingPatience)
 	capabilities := []byte(mergedCapabilities)
 	if client.Version == protocol.V20251125 {
 		capabilities = wire.Set(capabilities, []byte(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`), "tasks")
 	}
 	var advice []string
-	for _, e := range r.view(client).Entries {
+	for _, e := range r.View(client).Entries {
 		for _, group := range []string{"extensions", "experimental"} {
 			for name, settings := range wire.Members(e.Server.Capability(group)) {
 				if name != protocol.TasksExtension || client.Modern() && e.Server.Modern() {
@@ -54,8 +54,8 @@ func (r Route) list(ctx context.Context, call *relay.Call, list protocol.List) {
 		return
 	}
 	client := call.Client
-	catalog.Await(ctx, client, r.Sources(), catalog.Patience)
-	view := r.view(client)
+	catalog.Await(ctx, client, r.Sources(client.Principal), catalog.Patience)
+	view := r.View(client)
 	var items [][]byte
 	for _, e := range view.Entries {
 		for _, item := range e.Lists[list].All {

@@ -63,7 +63,7 @@ func (r Route) listen(ctx context.Context, call *relay.Call, server protocol.Ser
 	defer r.Leave(client)
 
 	var agreed []any
-	view := r.view(client)
+	view := r.View(client)
 	for list := range protocol.Lists {
 		if !wire.IsTrue(wire.Get(filter, list.Filter())) || !server.Announces(list) {
 			continue

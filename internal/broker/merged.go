@@ -71,7 +71,7 @@ func (r Route) byName(ctx context.Context, call *relay.Call, list protocol.List,
 		return
 	}
 	c, client := r.broker.catalog, call.Client
-	t, found := c.Resolve(client, list, name, r.serves)
+	t, found := r.Resolve(client, list, name)
 	if found && t.Item != nil {
 		r.send(ctx, t, call, rename(call.Message, t.Local))
 		return
@@ -80,18 +80,18 @@ func (r Route) byName(ctx context.Context, call *relay.Call, list protocol.List,
 	go func() {
 		named := c.Named(name)
 		switch {
-		case named != nil && named.Visibility.MCPClient && !named.Enabled:
+		case named != nil && r.Shows(client.Principal, named) && !named.Enabled:
 			call.Fail(wire.Errorf(wire.InvalidParams, "%v", disabled(named)))
 			return
 		case !found:
-			catalog.Await(ctx, client, r.Sources(), catalog.Patience)
+			catalog.Await(ctx, client, r.Sources(call.Client.Principal), catalog.Patience)
 		case t.Unlisted || t.Source.Spec.Strategy != pool.PerCall:
 			if err := t.Source.Start(ctx, client); err != nil {
 				call.Fail(err)
 				return
 			}
 		}
-		if t, found = c.Resolve(client, list, name, r.serves); !found {
+		if t, found = r.Resolve(client, list, name); !found {
 			call.Fail(catalog.Unknown(list, name))
 			return
 		}
@@ -106,7 +106,7 @@ func (r Route) byURI(ctx context.Context, call *relay.Call, path ...string) {
 		return
 	}
 	try := func() error {
-		s, uri, err := r.view(call.Client).Locate(shown)
+		s, uri, err := r.View(call.Client).Locate(shown)
 		if err != nil {
 			return err
 		}
@@ -120,11 +120,11 @@ func (r Route) byURI(ctx context.Context, call *relay.Call, path ...string) {
 		r.send(ctx, catalog.Target{Source: s, Local: uri}, call, m)
 		return nil
 	}
-	if !catalog.Discovering(call.Client, r.Sources()) && try() == nil {
+	if !catalog.Discovering(call.Client, r.Sources(call.Client.Principal)) && try() == nil {
 		return
 	}
 	go func() {
-		catalog.Await(ctx, call.Client, r.Sources(), catalog.Patience)
+		catalog.Await(ctx, call.Client, r.Sources(call.Client.Principal), catalog.Patience)
 		if err := try(); err != nil {
 			failure := wire.Errorf(wire.InvalidParams, "resource %.200q not found: %v", shown, err)
 			if failure.Data = wire.Object("uri", shown); errors.Is(err, catalog.ErrNoOwner) && !call.Client.Modern() {
@@ -137,7 +137,7 @@ func (r Route) byURI(ctx context.Context, call *relay.Call, path ...string) {
 
 // tellRunning passes a notification or log level to the sessions that the client has.
 func (r Route) tellRunning(call *relay.Call) {
-	for _, s := range r.Sources() {
+	for _, s := range r.Sources(call.Client.Principal) {
 		if s.Session(call.Client) != nil {
 			// It outlasts the reply below, which ends the call's context.
 			r.broker.forward(context.Background(), catalog.Target{Source: s},
@@ -151,10 +151,10 @@ func (r Route) tellRunning(call *relay.Call) {
 // resource that it names, else to the one source that declares an extension of
 // its name, else to the only source there is.
 func (r Route) extension(ctx context.Context, call *relay.Call) {
-	m, sources := call.Message, r.Sources()
+	m, sources := call.Message, r.Sources(call.Client.Principal)
 	catalog.Await(ctx, call.Client, sources, catalog.Patience)
-	view := r.view(call.Client)
-	if t, found := r.broker.catalog.Resolve(call.Client, protocol.Tools, m.Name(), r.serves); found && t.Item != nil {
+	view := r.View(call.Client)
+	if t, found := r.Resolve(call.Client, protocol.Tools, m.Name()); found && t.Item != nil {
 		r.send(ctx, t, call, renameCall(m, t.Local))
 		return
 	}

@@ -10,30 +10,48 @@ import (
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
-// A Route serves one endpoint. Routes to the same thing are equal.
+// An audience is whom a route is for.
+type audience string
+
+const (
+	mcpClients audience = "mcp"
+	planners   audience = "planner"
+	operators  audience = "admin"
+)
+
+// A Route serves one endpoint, to each caller under that caller's policy.
+// Routes to the same thing are equal.
 type Route struct {
-	broker *Broker
+	broker   *Broker
+	audience audience
 	// only is the id of the source that is served as it is, or "" for all.
 	only string
 }
 
-// Merged returns the route to every source.
-func (b *Broker) Merged() Route { return Route{broker: b} }
+// Merged returns the route of MCP clients.
+func (b *Broker) Merged() Route { return Route{broker: b, audience: mcpClients} }
 
-// Direct returns the route to one source, with its names unchanged.
-func (b *Broker) Direct(id string) (Route, error) {
-	r := Route{broker: b, only: id}
-	s, err := r.source()
+// Planner returns the route of workflow steps.
+func (b *Broker) Planner() Route { return Route{broker: b, audience: planners} }
+
+// Admin returns the route of the command line and the dashboard.
+func (b *Broker) Admin() Route { return Route{broker: b, audience: operators} }
+
+// Direct narrows the route to one source, with its names unchanged. A source
+// that the principal may not see is an unknown one.
+func (r Route) Direct(principal relay.Principal, id string) (Route, error) {
+	r.only = id
+	s, err := r.source(principal)
 	if err == nil {
 		r.only = s.ID
 	}
 	return r, err
 }
 
-func (r Route) source() (*catalog.Source, error) {
+func (r Route) source(principal relay.Principal) (*catalog.Source, error) {
 	s := r.broker.catalog.Source(r.only)
 	switch {
-	case s == nil || !s.Visibility.MCPClient:
+	case s == nil || !r.Shows(principal, s):
 		return nil, fmt.Errorf("there is no connection %.100q", r.only)
 	case !s.Enabled:
 		return nil, disabled(s)
@@ -48,32 +66,63 @@ func disabled(s *catalog.Source) error {
 	return fmt.Errorf("%s is disabled", s.ID)
 }
 
-// serves reports whether a source is part of the route.
-func (r Route) serves(s *catalog.Source) bool {
-	return s.Enabled && s.Visibility.MCPClient && (r.only == "" || r.only == s.ID)
+// Shows reports whether a source, enabled or not, exists for a principal.
+func (r Route) Shows(principal relay.Principal, s *catalog.Source) bool {
+	if (s.Permissions.MutatesConfig || s.Permissions.MutatesAuth) && (!principal.Admin || r.audience == planners) {
+		return false
+	}
+	visible := s.Visibility.MCPClient
+	switch r.audience {
+	case planners:
+		visible = s.Visibility.Planner
+	case operators:
+		visible = s.Visibility.Dashboard
+	}
+	return visible
 }
 
-// Sources returns the sources that the route serves.
-func (r Route) Sources() (sources []*catalog.Source) {
+// serves reports whether a source is part of the route.
+func (r Route) serves(principal relay.Principal, s *catalog.Source) bool {
+	return s.Enabled && (r.only == "" || r.only == s.ID) && r.Shows(principal, s)
+}
+
+// Sources returns the enabled sources that the route serves to a principal.
+// Source.Listing gives the items of each that a client of that principal may see.
+func (r Route) Sources(principal relay.Principal) (sources []*catalog.Source) {
 	for _, s := range r.broker.catalog.Sources() {
-		if r.serves(s) {
+		if r.serves(principal, s) {
 			sources = append(sources, s)
 		}
 	}
 	return sources
 }
 
-func (r Route) view(client *relay.Client) *catalog.View {
-	return r.broker.catalog.View(client, r.Sources())
+// View returns the sources and items that a client may see. It starts nothing:
+// catalog.Await on Sources brings those that have no listing yet.
+func (r Route) View(client *relay.Client) *catalog.View {
+	return r.broker.catalog.View(client, r.Sources(client.Principal))
+}
+
+// Resolve finds a tool or prompt that a client may see, by any of its names.
+func (r Route) Resolve(client *relay.Client, list protocol.List, name string) (catalog.Target, bool) {
+	return r.broker.catalog.Resolve(client, list, name, func(s *catalog.Source) bool { return r.serves(client.Principal, s) })
 }
 
 // Handle takes a request, or a notification, which gets an empty reply.
 func (r Route) Handle(ctx context.Context, call *relay.Call) {
 	if call.Client.Modern() && protocol.Interactive(call.Message.Method) {
-		r.broker.parking.Handle(ctx, r.only, call, relay.HandlerFunc(r.dispatch))
+		r.broker.parking.Handle(ctx, r.scope(), call, relay.HandlerFunc(r.dispatch))
 		return
 	}
 	r.dispatch(ctx, call)
+}
+
+// scope is where a parked call can be resumed.
+func (r Route) scope() string {
+	if r.only == "" {
+		return string(r.audience)
+	}
+	return r.only
 }
 
 func (r Route) dispatch(ctx context.Context, call *relay.Call) {
@@ -89,7 +138,7 @@ func (r Route) dispatch(ctx context.Context, call *relay.Call) {
 		r.merged(ctx, call)
 		return
 	}
-	s, err := r.source()
+	s, err := r.source(call.Client.Principal)
 	if err != nil {
 		call.Fail(err)
 		return

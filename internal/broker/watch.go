@@ -58,7 +58,7 @@ func (r Route) rewrite(client *relay.Client, source string, m *wire.Message) *wi
 	}
 	r.broker.mu.Unlock()
 	if s := r.broker.catalog.Source(source); shown == "" && s != nil {
-		shown = r.view(client).ShowURI(s, uri)
+		shown = r.View(client).ShowURI(s, uri)
 	}
 	if shown == uri || shown == "" {
 		return m
@@ -127,7 +127,7 @@ func (b *Broker) compare() {
 		if len(lists) == 0 {
 			continue
 		}
-		view, told := w.route.view(client), ""
+		view, told := w.route.View(client), ""
 		for _, list := range lists {
 			if w.route.noteListed(client, view, list) && told != list.Changed() {
 				told = list.Changed()

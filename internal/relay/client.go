@@ -10,15 +10,27 @@ import (
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
-// A Principal is who is calling.
+// A Principal is who is calling, and with what rights. It holds no secret, and
+// may be compared and stored.
 type Principal struct {
-	Name string
+	// Name is "local", "token:<name>" or "oidc:<issuer>#<subject>".
+	Name string `json:"name"`
 	// Local is true for a caller on this machine who needed no token.
-	Local bool
+	Local bool `json:"local,omitempty"`
+	Admin bool `json:"admin,omitempty"`
+	// Profile limits the caller, unless it is empty. Within is a second one that
+	// the caller chose, and that limits it further.
+	Profile string `json:"profile,omitempty"`
+	Within  string `json:"within,omitempty"`
+	// Grant tells the holders of one name apart, before and after a revocation.
+	Grant string `json:"grant,omitempty"`
 }
 
+// Limited reports whether a profile applies to the principal.
+func (p Principal) Limited() bool { return p.Profile != "" || p.Within != "" }
+
 // Owner is the person who runs the broker.
-func Owner() Principal { return Principal{Name: "local", Local: true} }
+func Owner() Principal { return Principal{Name: "local", Local: true, Admin: true} }
 
 // A Client is the party that calls are made for: a legacy session, or the
 // sender of one modern request. Its fields are set before its first call.
