@@ -10,7 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/wfmcp/wfmcp/internal/schema"
 )
 
 const (
@@ -21,7 +21,6 @@ const (
 
 	maxManifestBytes = 256 << 10
 	maxDescription   = 1000 // characters
-	configSchemaURL  = "wfmcp:///config_schema"
 )
 
 var (
@@ -118,44 +117,26 @@ func (m *Manifest) CheckConfig(config json.RawMessage) error {
 	if len(config) == 0 {
 		config = json.RawMessage("{}")
 	}
-	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(config))
-	if err != nil {
+	if !json.Valid(config) {
 		return fmt.Errorf("config of %s is not JSON", m.label())
 	}
-	schema, err := m.compileSchema()
+	compiled, err := m.compileSchema()
 	if err != nil {
 		return fmt.Errorf("config_schema of %s: %w", m.label(), err)
 	}
-	if schema == nil {
+	if compiled == nil {
 		return nil
 	}
-	err = schema.Validate(value)
-	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
-		return fmt.Errorf("config of %s: %s", m.label(), strings.Join(violations(invalid), "; "))
+	if err := compiled.Check(config); err != nil {
+		return fmt.Errorf("config of %s: %w", m.label(), err)
 	}
-	return err
+	return nil
 }
 
 // compileSchema returns nil for a plugin that has no schema.
-func (m *Manifest) compileSchema() (*jsonschema.Schema, error) {
+func (m *Manifest) compileSchema() (*schema.Schema, error) {
 	if len(m.ConfigSchema) == 0 {
 		return nil, nil
 	}
-	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(m.ConfigSchema))
-	if err != nil {
-		return nil, err
-	}
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(noLoader{})
-	if err := compiler.AddResource(configSchemaURL, doc); err != nil {
-		return nil, err
-	}
-	return compiler.Compile(configSchemaURL)
-}
-
-// noLoader keeps a stranger's schema from reading files or the network.
-type noLoader struct{}
-
-func (noLoader) Load(string) (any, error) {
-	return nil, errors.New("a config schema may refer only to itself; move the target into $defs")
+	return schema.Compile(m.ConfigSchema)
 }
