@@ -33,6 +33,9 @@ func pluginListCommand(g *globals) *cobra.Command {
 		Example: "  wfmcp plugin list --json",
 		Args:    cobra.NoArgs,
 		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, _ []string) error {
+			for _, problem := range broker.PluginProblems() {
+				warn(cmd, "%s", problem)
+			}
 			var plugins []listedPlugin
 			for _, p := range broker.Plugins() {
 				m := p.Manifest

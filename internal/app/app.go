@@ -58,6 +58,7 @@ type App struct {
 	events    *events.Bus
 	engine    *sandbox.Engine
 	plugins   plugin.Registry
+	outside   outside
 	processes process.Supervisor
 	pool      *pool.Pool
 	broker    *broker.Broker
@@ -127,6 +128,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 		Parser: a.parser(), MaxClients: limits.MaxClients, ClientTimeout: limits.ClientTimeout,
 	})
 	a.onClose(a.frontend.Close)
+	a.onClose(a.startPlugins())
 	if err := a.Apply(ctx, o.Config); err != nil {
 		return nil, err
 	}

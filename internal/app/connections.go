@@ -26,6 +26,9 @@ func (a *App) Apply(ctx context.Context, c *config.Config) error {
 		a.log.Warn(warning)
 	}
 	a.config = c
+	if err := a.loadPlugins(ctx); err != nil {
+		return err
+	}
 	return a.defineSources(ctx)
 }
 
@@ -89,7 +92,7 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 		d.Enabled, d.Problem = false, err.Error()
 		return d
 	}
-	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest)
+	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Grants, p.Manifest.Version)
 	if dialers[fingerprint] = a.dialers[fingerprint]; dialers[fingerprint] == nil {
 		parser := a.parser()
 		parser.Lenient = true

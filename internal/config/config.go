@@ -26,6 +26,8 @@ type Config struct {
 	LogLevel    string `koanf:"log_level" enum:"trace,debug,info,warn,error,off" default:"info"`
 	Limits      Limits `koanf:"limits"`
 	HTTP        HTTP   `koanf:"http"`
+	// Plugins are those that the file adds to the built-in and installed ones.
+	Plugins Plugins `koanf:"plugins"`
 	// Defaults holds the settings that every connection starts from. It has
 	// no ID and names no server.
 	Defaults Connection `koanf:"defaults"`

@@ -1,7 +1,9 @@
 package plugin
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -97,6 +99,19 @@ func originOf(u *url.URL) [3]string {
 		port = map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443"}[u.Scheme]
 	}
 	return [3]string{u.Scheme, strings.ToLower(u.Hostname()), port}
+}
+
+// ParseGrants reads grants as an operator writes them, for a plugin of any kind.
+func ParseGrants(data []byte) (g Grants, err error) {
+	strict := json.NewDecoder(bytes.NewReader(data))
+	strict.DisallowUnknownFields()
+	if err := strict.Decode(&g); err != nil {
+		return Grants{}, fmt.Errorf("%s; write grants as a manifest's capabilities", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	// An auth plugin may be granted all but a process.
+	rest := g
+	rest.Process = false
+	return g, errors.Join(rest.validate(Auth)...)
 }
 
 // Empty reports whether g allows nothing.

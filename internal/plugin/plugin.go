@@ -58,6 +58,8 @@ func DigestOf(module []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum
 type Registry struct {
 	mu      sync.RWMutex
 	plugins map[key]*Plugin
+
+	absences []*Absence
 }
 
 type key struct {
@@ -104,6 +106,9 @@ func (r *Registry) Get(kind Kind, name string) (*Plugin, error) {
 	r.mu.RUnlock()
 	if found != nil {
 		return found, nil
+	}
+	if err := r.explain(kind, name); err != nil {
+		return nil, err
 	}
 	var names []string
 	for _, p := range r.List() {

@@ -1,0 +1,133 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/wfmcp/wfmcp/internal/plugin"
+)
+
+// outside is the state of the plugins that are not built in. Apart from life and
+// running, it is guarded by App.applying.
+type outside struct {
+	life    context.Context
+	running sync.WaitGroup
+
+	registered []*plugin.Plugin
+	reported   []string // the problems that have been logged
+
+	folders map[string]*folder // by path
+	watcher *fsnotify.Watcher  // nil until a config names a folder
+}
+
+// startPlugins prepares for outside plugins, and returns what stops watching them.
+func (a *App) startPlugins() (stop func()) {
+	life, end := context.WithCancel(context.Background())
+	a.outside.life = life
+	return func() {
+		end()
+		a.outside.running.Wait()
+	}
+}
+
+// An offer is the outside plugins that can be run, the first of a name winning,
+// and why the others cannot.
+type offer struct {
+	plugins  []*plugin.Plugin
+	absences []*plugin.Absence
+	warnings []string
+}
+
+func (o *offer) fail(err error) {
+	absence, ok := errors.AsType[*plugin.Absence](err)
+	if !ok {
+		absence = &plugin.Absence{Cause: err}
+	}
+	o.absences = append(o.absences, absence)
+}
+
+// grant offers a plugin with the grants that a config gives it.
+func (o *offer) grant(p plugin.Plugin, grants plugin.Grants) {
+	p.Grants = grants
+	o.plugins = append(o.plugins, &p)
+	for _, line := range p.Manifest.Capabilities.Beyond(grants).Describe() {
+		o.warnings = append(o.warnings, fmt.Sprintf("%s asks to %s, which its grants in wfmcp.plugins leave out", &p, line))
+	}
+}
+
+// loadPlugins makes the registry's outside plugins those of a.config and the
+// store. The caller holds a.applying, and defines the sources next.
+func (a *App) loadPlugins(context.Context) error {
+	var o offer
+	a.offerFolders(&o)
+	a.register(&o)
+	return nil
+}
+
+// reloadPlugins follows a change to a folder or the store, which update, if not
+// nil, records under the lock.
+func (a *App) reloadPlugins(update func()) {
+	ctx := a.outside.life
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	if a.config == nil || ctx.Err() != nil {
+		return
+	}
+	if update != nil {
+		update()
+	}
+	err := a.loadPlugins(ctx)
+	if err == nil {
+		err = a.defineSources(ctx)
+	}
+	if err != nil && ctx.Err() == nil {
+		a.log.Error("cannot apply a change of plugins", "error", err)
+	}
+}
+
+func (a *App) register(o *offer) {
+	var next []*plugin.Plugin
+	for _, p := range o.plugins {
+		held, _ := a.plugins.Get(p.Manifest.Kind, p.Manifest.Name) // nil if the name is free
+		switch {
+		case held == nil || slices.Contains(a.outside.registered, held):
+			a.plugins.Replace(p)
+			next = append(next, p)
+		case slices.Contains(next, held):
+			o.warnings = append(o.warnings, fmt.Sprintf("%s from %s is hidden by the one from %s", p, p.Origin, held.Origin))
+		default:
+			o.fail(&plugin.Absence{Kind: p.Manifest.Kind, Name: p.Manifest.Name,
+				Cause: fmt.Errorf("%s cannot take the name of a built-in plugin; rename it", p.Origin)})
+		}
+	}
+	a.plugins.SetAbsences(o.absences)
+	for _, p := range a.outside.registered {
+		if held, _ := a.plugins.Get(p.Manifest.Kind, p.Manifest.Name); held == p {
+			a.plugins.Remove(p.Manifest.Kind, p.Manifest.Name)
+		}
+	}
+	a.outside.registered = next
+
+	problems := o.warnings
+	for _, absence := range o.absences {
+		problems = append(problems, absence.Error())
+	}
+	for _, problem := range problems {
+		if !slices.Contains(a.outside.reported, problem) {
+			a.log.Warn("plugin problem", "reason", problem)
+		}
+	}
+	a.outside.reported = problems
+}
+
+// PluginProblems says what is wrong with the plugins that are not built in.
+func (a *App) PluginProblems() []string {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	return slices.Clone(a.outside.reported)
+}
