@@ -62,6 +62,8 @@ type Definition struct {
 	// its Tools, which are raw definitions, and replies with a legacy result.
 	Tools   [][]byte
 	Handler relay.Handler
+	// SecretTools are those whose arguments no event shows.
+	SecretTools []string
 }
 
 // A Source offers tools, prompts and resources. Its definition never changes:

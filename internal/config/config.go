@@ -31,6 +31,8 @@ type Config struct {
 	// Defaults holds the settings that every connection starts from. It has
 	// no ID and names no server.
 	Defaults Connection `koanf:"defaults"`
+
+	origin origin
 }
 
 // Limits bound what the whole broker takes on.

@@ -27,18 +27,19 @@ var (
 // An entry is the server being read.
 type entry struct {
 	*node
+	id       string
 	client   client
 	problems []note
 }
 
 // connection reads one server. Its settings are, each over the one before:
 // the defaults, what the client's keys say, and its own wfmcp key.
-func (l *loader) connection(n *node, from client, defaults *koanf.Koanf, disabled bool) (c Connection, ok bool) {
+func (l *loader) connection(id string, n *node, from client, defaults *koanf.Koanf, disabled bool) (c Connection, ok bool) {
 	if n.kind != kindMap {
 		l.fail(n, `found %s; write a server as a map with "command" or "url"`, n.kind)
 		return c, false
 	}
-	l.entry = &entry{node: n, client: from}
+	l.entry = &entry{node: n, id: id, client: from}
 	defer func() { l.entry = nil }()
 	own := l.section(n.get(ownKey), reflect.TypeFor[Connection]())
 	l.merge(n, defaults.Copy(), &c, l.clientSettings(disabled), own)
@@ -54,6 +55,8 @@ func (l *loader) connection(n *node, from client, defaults *koanf.Koanf, disable
 	if c.Enabled && l.entry.problems != nil {
 		c.Enabled, c.Problem = false, strings.Join(inFileOrder(l.entry.problems), "; ")
 	}
+	c.ID = id
+	l.remember(c, l.entry)
 	return c, true
 }
 

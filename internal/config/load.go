@@ -111,6 +111,7 @@ type loader struct {
 	entry     *entry           // the server being read, or nil
 	inputs    map[string]*node // VS Code's, by id; filled on first use
 	secrets   map[string]bool
+	origin    origin
 	expanded  int // bytes that variables and files have brought in
 }
 
@@ -143,6 +144,11 @@ func (l *loader) load(data []byte, format string) (*Config, error) {
 	if err := l.err(); err != nil {
 		return nil, err
 	}
+	if own.get("defaults") != nil {
+		l.origin.defaults = settings.Cut("defaults")
+	}
+	l.origin.inputs = l.inputs
+	cfg.origin = l.origin
 	cfg.Warnings = inFileOrder(l.warnings)
 	cfg.Secrets = l.knownSecrets()
 	return cfg, nil
@@ -161,8 +167,7 @@ func (l *loader) connections(groups []group, defaults *koanf.Koanf) []Connection
 				l.fail(n, "more than %d servers; split them over several configs", maxServers)
 				return nil
 			}
-			if c, ok := l.connection(n, g.client, defaults, disabled(n.key)); ok {
-				c.ID = id
+			if c, ok := l.connection(id, n, g.client, defaults, disabled(n.key)); ok {
 				all = append(all, c)
 			}
 		}

@@ -20,7 +20,7 @@ type SourceKey struct{ Scope, ID string }
 type StoredConnection struct {
 	// Version counts its writes, and is zero for one that is not stored.
 	Version int64
-	// Definition is encrypted, and nil for a seed that has been removed.
+	// Definition names the secret that holds it, and is nil for a seed that has been removed.
 	Definition []byte
 }
 

@@ -15,11 +15,13 @@ import (
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
-// Info describes a tool. The flags are MCP's annotations.
+// Info describes a tool. The first four flags are MCP's annotations.
 type Info struct {
 	Name, Description string
 
 	ReadOnly, Destructive, Idempotent, OpenWorld bool
+	// Secret keeps the arguments out of events.
+	Secret bool
 }
 
 // A Func is the body of a tool. It has a goroutine of its own, and the caller
@@ -91,6 +93,9 @@ func Define(d catalog.Definition, tools ...Tool) catalog.Definition {
 	d.Kind, d.Tools = catalog.System, nil
 	for _, t := range tools {
 		byName[t.Name], d.Tools = t, append(d.Tools, t.Definition())
+		if t.Secret {
+			d.SecretTools = append(d.SecretTools, t.Name)
+		}
 	}
 	// The catalog passes on only calls of the tools that are listed.
 	d.Handler = relay.HandlerFunc(func(ctx context.Context, call *relay.Call) {

@@ -7,7 +7,7 @@ CREATE TABLE source_switches (
     PRIMARY KEY (scope, id)
 );
 
--- definition is encrypted. It is NULL for a seed that has been removed.
+-- definition names a secret in the vault. It is NULL for a seed that has been removed.
 CREATE TABLE stored_connections (
     scope      TEXT   NOT NULL,
     id         TEXT   NOT NULL,
