@@ -27,7 +27,9 @@ type Config struct {
 	Limits      Limits `koanf:"limits"`
 	HTTP        HTTP   `koanf:"http"`
 	// Plugins are those that the file adds to the built-in and installed ones.
-	Plugins Plugins `koanf:"plugins"`
+	Plugins  Plugins            `koanf:"plugins"`
+	Access   Access             `koanf:"access"`
+	Profiles map[string]Profile `koanf:"profiles"`
 	// Defaults holds the settings that every connection starts from. It has
 	// no ID and names no server.
 	Defaults Connection `koanf:"defaults"`
@@ -51,8 +53,9 @@ type Limits struct {
 
 // HTTP holds the settings of the HTTP frontend.
 type HTTP struct {
-	AllowedHosts   []string `koanf:"allowed_hosts"`   // beside loopback names
-	AllowedOrigins []string `koanf:"allowed_origins"` // beside loopback origins
+	AllowedHosts   []string     `koanf:"allowed_hosts"`   // beside loopback names
+	AllowedOrigins []string     `koanf:"allowed_origins"` // beside loopback origins
+	TLS            *Certificate `koanf:"tls"`
 }
 
 // A Connection is one account on one MCP server.
@@ -65,6 +68,7 @@ type Connection struct {
 	Problem   string
 	Seed      bool      `koanf:"owner" enum:"locked,seed" default:"locked"`
 	Transport Transport `koanf:",squash"`
+	Auth      Auth      `koanf:"auth"`
 
 	Session                 string        `koanf:"session" enum:"auto,client,shared,call" default:"auto"`
 	Era                     string        `koanf:"era" enum:"auto,legacy,modern" default:"auto"`
@@ -75,6 +79,10 @@ type Connection struct {
 	MaxSessionsPerPrincipal int           `koanf:"max_sessions_per_principal" default:"32"`
 	MaxConcurrent           int           `koanf:"max_concurrent" zero:"0"` // 0 is no limit
 	Roots                   Roots         `koanf:"roots"`
+
+	// Trusted says that the server's annotations may be believed.
+	Trusted bool   `koanf:"trusted"`
+	Pin     string `koanf:"pin" enum:"warn,enforce,off" default:"warn"`
 
 	// IncludeTools, where not nil, names the only tools that are offered.
 	// ExcludeTools wins over it.
@@ -92,7 +100,7 @@ type Roots struct {
 
 // A Transport names a transport plugin and what the host lends it.
 type Transport struct {
-	Plugin string `koanf:"transport"` // stdio, http, sse, or another plugin's name
+	Plugin string `koanf:"transport"` // stdio, http, sse, websocket, or another plugin's name
 
 	Command    string
 	Args       []string

@@ -141,6 +141,7 @@ func (l *loader) load(data []byte, format string) (*Config, error) {
 	groups := l.serverGroups()
 	l.checkTopKeys(groups)
 	cfg.Connections = l.connections(groups, settings.Cut("defaults"))
+	l.checkAccess(cfg)
 	if err := l.err(); err != nil {
 		return nil, err
 	}
