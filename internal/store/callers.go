@@ -1,0 +1,139 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+)
+
+const (
+	// CallersTopic is bumped when it changes who may call.
+	CallersTopic = "callers"
+	guardedKey   = "access/guarded"
+)
+
+// The errors of a caller's name.
+var (
+	ErrCallerExists = errors.New("the name is in use")
+	ErrNoCaller     = errors.New("there is no such caller")
+)
+
+// A Caller is the holder of a token, or someone whom an issuer has vouched for.
+type Caller struct {
+	Name string
+	// Hash is that of the token, and empty for an issuer's caller.
+	Hash    string
+	Profile string
+	Admin   bool
+	// Expires and Revoked are zero for never.
+	Created, Expires, Revoked time.Time
+}
+
+func millisOrZero(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+func timeOrZero(millis int64) time.Time {
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis).UTC()
+}
+
+func markGuarded() statement {
+	return statement{`INSERT INTO facts (name, value) VALUES ($1, 'true') ON CONFLICT (name) DO NOTHING`, []any{guardedKey}}
+}
+
+// Guard notes for good that there has been a token or an issuer.
+func (s *Store) Guard(ctx context.Context) error {
+	if guarded, err := s.Guarded(ctx); guarded || err != nil {
+		return err
+	}
+	return s.failed("turn authentication on", s.changeAll(ctx, CallersTopic, markGuarded()))
+}
+
+// Guarded reports whether there has been a token or an issuer.
+func (s *Store) Guarded(ctx context.Context) (bool, error) {
+	value, err := s.Fact(ctx, guardedKey)
+	return value != "", err
+}
+
+// AddToken stores a token, and guards the store. It may take the name of one
+// that is revoked or has expired.
+func (s *Store) AddToken(ctx context.Context, c Caller) error {
+	return s.changeCaller(ctx, "add a token", ErrCallerExists, markGuarded(), statement{
+		`INSERT INTO callers (name, hash, profile, admin, created, expires, revoked) VALUES ($1, $2, $3, $4, $5, $6, 0)
+		ON CONFLICT (name) DO UPDATE SET hash = excluded.hash, profile = excluded.profile, admin = excluded.admin,
+			created = excluded.created, expires = excluded.expires, revoked = 0
+		WHERE callers.revoked > 0 OR callers.expires BETWEEN 1 AND excluded.created`,
+		[]any{c.Name, c.Hash, c.Profile, c.Admin, c.Created.UnixMilli(), millisOrZero(c.Expires)},
+	})
+}
+
+// NoteCaller records an issuer's caller, with the rights that it was last given.
+func (s *Store) NoteCaller(ctx context.Context, c Caller) error {
+	_, err := s.db.ExecContext(ctx, `INSERT INTO callers (name, hash, profile, admin, created, expires, revoked)
+		VALUES ($1, '', $2, $3, $4, 0, 0) ON CONFLICT (name) DO UPDATE SET profile = excluded.profile, admin = excluded.admin`,
+		c.Name, c.Profile, c.Admin, c.Created.UnixMilli())
+	return s.failed("note a caller", err)
+}
+
+// RevokeCaller ends what a caller has been given up to a time.
+func (s *Store) RevokeCaller(ctx context.Context, name string, at time.Time) error {
+	return s.changeCaller(ctx, "revoke a caller", ErrNoCaller,
+		statement{`UPDATE callers SET revoked = $2 WHERE name = $1`, []any{name, at.UnixMilli()}})
+}
+
+// DeleteCaller forgets a caller, and with it any revocation.
+func (s *Store) DeleteCaller(ctx context.Context, name string) error {
+	return s.changeCaller(ctx, "delete a caller", ErrNoCaller, statement{`DELETE FROM callers WHERE name = $1`, []any{name}})
+}
+
+// changeCaller returns missed if the last statement changes no row.
+func (s *Store) changeCaller(ctx context.Context, action string, missed error, statements ...statement) error {
+	err := s.change(ctx, CallersTopic, func(tx *sql.Tx) error {
+		var rows int64
+		for _, st := range statements {
+			result, err := tx.ExecContext(ctx, st.text, st.args...)
+			if err == nil {
+				rows, err = result.RowsAffected()
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if rows == 0 {
+			return missed
+		}
+		return nil
+	})
+	if errors.Is(err, missed) {
+		return err
+	}
+	return s.failed(action, err)
+}
+
+// HasToken reports whether a token with this hash is stored.
+func (s *Store) HasToken(ctx context.Context, hash string) (bool, error) {
+	var n int
+	err := s.db.QueryRowContext(ctx, `SELECT count(*) FROM callers WHERE hash = $1`, hash).Scan(&n)
+	return n > 0, s.failed("look up a token", err)
+}
+
+// Callers returns every caller, in order of name.
+func (s *Store) Callers(ctx context.Context) (callers []Caller, err error) {
+	query := statement{text: `SELECT name, hash, profile, admin, created, expires, revoked FROM callers ORDER BY name`}
+	err = s.each(ctx, query, func(rows *sql.Rows) (bool, error) {
+		var c Caller
+		var created, expires, revoked int64
+		err := rows.Scan(&c.Name, &c.Hash, &c.Profile, &c.Admin, &created, &expires, &revoked)
+		c.Created, c.Expires, c.Revoked = timeOrZero(created), timeOrZero(expires), timeOrZero(revoked)
+		callers = append(callers, c)
+		return true, err
+	})
+	return callers, s.failed("read the callers", err)
+}
