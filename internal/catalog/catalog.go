@@ -44,6 +44,17 @@ type Options struct {
 	Store  Store
 	Log    hclog.Logger
 	Dotted bool // list qualified names, rather than safe ones
+	// Gate, if set, stands between the listings and their readers.
+	Gate Gate
+}
+
+// A Gate decides what each client is shown.
+type Gate interface {
+	// Narrow returns the part of a listing that a principal may see.
+	Narrow(*Source, relay.Principal, *Listing) *Listing
+	// Listed takes the tools that an upstream has listed in a revision. Where pins
+	// are enforced nobody is shown them until it has returned, or if it fails.
+	Listed(ctx context.Context, s *Source, version string, tools []*Item) error
 }
 
 // A Catalog holds every source.

@@ -47,6 +47,7 @@ func (s *Source) prepare(client *relay.Client, patience time.Duration) wait {
 	if s.conn == nil {
 		return wait{}
 	}
+	s = s.as(client.Principal.Name)
 	session, _ := s.conn.View(client)
 	var calls uint64
 	if session != nil {
@@ -93,7 +94,7 @@ func (s *Source) discover(d *discovery, client *relay.Client) {
 		default:
 			close(d.tried)
 		}
-		if current := s.catalog.Source(s.ID); err == nil || current == nil || current.lists != s.lists {
+		if current := s.catalog.Source(s.ID); err == nil || current == nil || current.as(client.Principal.Name).lists != s.lists {
 			break
 		}
 		wait{deadline: time.Now().Add(firstRetry << attempt)}.until(ctx)
@@ -139,6 +140,7 @@ func (s *Source) Refresh(ctx context.Context, client *relay.Client) error {
 
 // settle waits until a session's lists have been read.
 func (s *Source) settle(ctx context.Context, session *pool.Session, anew bool) error {
+	s = s.as(session.Principal())
 	s.mu.Lock()
 	t := s.track(session)
 	if t.settled == nil && anew {
@@ -241,6 +243,11 @@ func (s *Source) read(t *tracker, list protocol.List) error {
 		}
 	}
 	items := s.items(server, list, upstream, s.log)
+	if list == protocol.Tools {
+		if err := s.pin(ctx, server.Version, items.All); err != nil {
+			return err
+		}
+	}
 	s.mu.Lock()
 	var next Listing
 	if t.listing != nil {
@@ -258,13 +265,33 @@ func (s *Source) read(t *tracker, list protocol.List) error {
 	return nil
 }
 
+// pin shows the gate a list of tools, and waits for it only where pins are enforced.
+func (s *Source) pin(ctx context.Context, version string, tools []*Item) error {
+	show := func(ctx context.Context) error {
+		err := s.catalog.Gate.Listed(ctx, s, version, tools)
+		if err != nil {
+			s.log.Warn("cannot pin the tools", "error", err)
+		}
+		return err
+	}
+	switch {
+	case s.catalog.Gate == nil:
+	case s.Pin == PinEnforce:
+		return show(ctx)
+	case s.Pin == PinWarn:
+		s.catalog.spawn(func() { _ = show(context.WithoutCancel(ctx)) }) // it has been logged
+	}
+	return nil
+}
+
 // save makes a session's lists the snapshot for its profile. What one client
 // has made of its own session since it started is not for others to see.
 func (s *Source) save(t *tracker, err error) {
 	profile := t.session.Profile()
+	former := s.account != "" && t.session.Retired() // it may be of the login before
 	s.mu.Lock()
 	listing := t.listing
-	if t.err = err; err != nil || t.saved && t.session.Private() || t.session.Fingerprint() != s.Spec.Fingerprint {
+	if t.err = err; err != nil || former || t.saved && t.session.Private() || t.session.Fingerprint() != s.Spec.Fingerprint {
 		s.mu.Unlock()
 		return
 	}
@@ -280,7 +307,7 @@ func (s *Source) save(t *tracker, err error) {
 	}
 	s.catalog.observer.Changed(s.ID)
 	err = s.catalog.Store.PutSnapshot(context.WithoutCancel(s.catalog.ctx),
-		store.Snapshot{Fingerprint: s.Spec.Fingerprint, Profile: profile, Data: saved.data, Updated: time.Now()})
+		store.Snapshot{Fingerprint: s.Spec.Fingerprint + s.account, Profile: profile, Data: saved.data, Updated: time.Now()})
 	if err != nil {
 		s.log.Warn("cannot store the catalog", "error", err)
 	}
@@ -292,8 +319,9 @@ type sessions struct {
 	id      string
 }
 
-func (o sessions) with(use func(*Source)) {
+func (o sessions) with(session *pool.Session, use func(*Source)) {
 	if s := o.catalog.Source(o.id); s != nil {
+		s = s.as(session.Principal())
 		s.mu.Lock()
 		use(s)
 		s.mu.Unlock()
@@ -301,7 +329,7 @@ func (o sessions) with(use func(*Source)) {
 }
 
 func (o sessions) Started(session *pool.Session) {
-	o.with(func(s *Source) {
+	o.with(session, func(s *Source) {
 		if !session.OneShot() {
 			s.track(session)
 		}
@@ -310,7 +338,7 @@ func (o sessions) Started(session *pool.Session) {
 }
 
 func (o sessions) Changed(session *pool.Session, notice *wire.Message) {
-	o.with(func(s *Source) {
+	o.with(session, func(s *Source) {
 		if !session.OneShot() || s.live[session] != nil {
 			s.relist(s.track(session), func(list protocol.List) bool { return list.Changed() == notice.Method })
 		}
@@ -319,6 +347,6 @@ func (o sessions) Changed(session *pool.Session, notice *wire.Message) {
 }
 
 func (o sessions) Stopped(session *pool.Session, err error) {
-	o.with(func(s *Source) { delete(s.live, session) })
+	o.with(session, func(s *Source) { delete(s.live, session) })
 	o.catalog.observer.SessionStopped(o.id, session, err)
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"encoding/json"
 	"errors"
+	"hash"
 	"hash/fnv"
 	"slices"
 
@@ -39,7 +40,9 @@ type Item struct {
 	// Raw is its definition under the shown name, and Legacy the same for a
 	// legacy client.
 	Raw, Legacy []byte
-	Tool        relay.Tool
+	// Listed is its definition as the source gave it.
+	Listed []byte
+	Tool   relay.Tool
 	// Page is the URI of the app that shows a tool's result, if it has one.
 	Page string
 }
@@ -52,6 +55,37 @@ func (l *Listing) Find(list protocol.List, local string) *Item {
 	return l.Lists[list].byLocal[local]
 }
 
+// Only returns a listing of the items that keep accepts.
+func (l *Listing) Only(keep func(protocol.List, *Item) bool) *Listing {
+	part := &Listing{Server: l.Server}
+	for list := range protocol.Lists {
+		items, digest := newItems(nil), fnv.New64a()
+		for _, item := range l.Lists[list].All {
+			if keep(list, item) {
+				items.add(item, digest)
+			}
+		}
+		part.Lists[list] = items
+	}
+	return part
+}
+
+// HasPage reports whether a tool names a URI as its app's page.
+func (l *Listing) HasPage(uri string) bool { return l != nil && l.Lists[protocol.Tools].pages[uri] }
+
+func newItems(upstream [][]byte) Items {
+	return Items{upstream: upstream, byLocal: map[string]*Item{}, byShown: map[string]*Item{}, pages: map[string]bool{}}
+}
+
+func (items *Items) add(item *Item, digest hash.Hash64) {
+	items.All, items.byLocal[item.Local], items.byShown[item.Shown] = append(items.All, item), item, item
+	if item.Page != "" {
+		items.pages[item.Page] = true
+	}
+	_, _ = digest.Write(item.Raw)
+	items.Digest = digest.Sum64()
+}
+
 // PagePaths returns where a tool's definition may name its app's page.
 func PagePaths() [][]string {
 	return [][]string{{"_meta", "ui", "resourceUri"}, {"_meta", "ui/resourceUri"}, {"_meta", "openai/outputTemplate"}}
@@ -60,8 +94,7 @@ func PagePaths() [][]string {
 // items checks and names what an upstream listed. One bad item makes a strict
 // client refuse a whole merged list, so such a one is repaired or left out.
 func (s *Source) items(server protocol.Server, list protocol.List, upstream [][]byte, log hclog.Logger) Items {
-	items := Items{upstream: upstream, byLocal: map[string]*Item{}, byShown: map[string]*Item{}, pages: map[string]bool{}}
-	digest := fnv.New64a()
+	items, digest := newItems(upstream), fnv.New64a()
 	for _, raw := range upstream {
 		local := wire.String(wire.Get(raw, list.Key()))
 		if list == protocol.Tools && !s.Offers(local) || items.byLocal[local] != nil {
@@ -75,12 +108,7 @@ func (s *Source) items(server protocol.Server, list protocol.List, upstream [][]
 			log.Warn("left out of "+list.Method(), "name", hclog.Quote(local), "reason", err)
 			continue
 		}
-		items.All, items.byLocal[local], items.byShown[item.Shown] = append(items.All, item), item, item
-		if item.Page != "" {
-			items.pages[item.Page] = true
-		}
-		_, _ = digest.Write(item.Raw)
-		items.Digest = digest.Sum64()
+		items.add(item, digest)
 	}
 	return items
 }
@@ -89,7 +117,7 @@ func (s *Source) item(server protocol.Server, list protocol.List, local string, 
 	if local == "" || !json.Valid(raw) {
 		return nil, errors.New("it has no " + list.Key() + ", or is not valid JSON")
 	}
-	item, repaired := &Item{Local: local, Shown: local}, raw
+	item, repaired := &Item{Local: local, Shown: local, Listed: raw}, raw
 	for name, value := range wire.Members(raw) {
 		if wire.IsNull(value) && slices.Contains(optionalMembers, name) {
 			repaired = wire.Delete(repaired, name)

@@ -41,6 +41,16 @@ type Permissions struct {
 	MutatesAuth     bool `json:"mutates_auth"`
 }
 
+// Pinning says what a change to a tool's definition does. With any other value
+// than these it does nothing.
+type Pinning string
+
+// The ways to pin.
+const (
+	PinWarn    Pinning = "warn"
+	PinEnforce Pinning = "enforce"
+)
+
 // A Definition describes a source.
 type Definition struct {
 	ID          string
@@ -51,10 +61,16 @@ type Definition struct {
 	Problem     string
 	Visibility  Visibility
 	Permissions Permissions
+	// Trusted says that its annotations may be believed.
+	Trusted bool
+	Pin     Pinning
 
 	// Transport names the plugin that reaches it.
 	Transport string
 	Spec      pool.Spec
+	// Account is set where the Spec is Personal. It names a principal's present
+	// login, under which their snapshots are stored.
+	Account func(principal string) string
 	// IncludeTools, where not nil, names the only tools that are offered.
 	IncludeTools, ExcludeTools []string
 
@@ -84,6 +100,10 @@ type lists struct {
 	snapshots []*snapshot // newest first
 	live      map[*pool.Session]*tracker
 	discovery *discovery
+
+	// A personal source lists nothing itself: its people do, each under their account.
+	people  map[string]*lists
+	account string
 }
 
 // A snapshot is the listing that clients of one profile were last given.
@@ -114,11 +134,7 @@ func (c *Catalog) newSource(d Definition, old *Source, stored []store.Snapshot) 
 		s.lists = old.lists
 		return s
 	}
-	slices.SortFunc(stored, func(a, b store.Snapshot) int { return b.Updated.Compare(a.Updated) })
-	for _, saved := range stored {
-		s.snapshots = append(s.snapshots, &snapshot{saved.Profile, saved.Data,
-			sync.OnceValue(func() *Listing { return s.decode(saved.Data) })})
-	}
+	s.restore(stored)
 	return s
 }
 
@@ -135,13 +151,33 @@ func (s *Source) Offers(tool string) bool {
 	return (s.IncludeTools == nil || slices.Contains(s.IncludeTools, tool)) && !slices.Contains(s.ExcludeTools, tool)
 }
 
-// Listing returns what the source offers a client, or nil if nothing is known
-// yet. The client's own session comes first, then the snapshot for its profile,
-// then the nearest one.
+// Listing returns what the source offers a client that its principal may see, or
+// nil if nothing is known yet.
 func (s *Source) Listing(client *relay.Client) *Listing {
+	l := s.wholeListing(client)
+	if l == nil || s.catalog.Gate == nil {
+		return l
+	}
+	return s.catalog.Gate.Narrow(s, client.Principal, l)
+}
+
+// Current reports whether a client's listing is that of its running session,
+// with no list known to be out of date.
+func (s *Source) Current(client *relay.Client) bool {
+	session := s.Session(client)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.live[session]
+	return s.conn == nil || t != nil && t.listing != nil && t.settled == nil
+}
+
+// wholeListing takes that of the client's own session, else the snapshot for its
+// profile, else the nearest one.
+func (s *Source) wholeListing(client *relay.Client) *Listing {
 	if s.conn == nil {
 		return s.fixed
 	}
+	s = s.as(client.Principal.Name)
 	session, profile := s.conn.View(client)
 	s.mu.Lock()
 	if t := s.live[session]; t != nil && t.listing != nil {

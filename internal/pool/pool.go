@@ -35,6 +35,9 @@ type Spec struct {
 	Dial        func(context.Context, relay.Principal, transport.Receiver) (transport.Conn, error)
 	// Process is true where a session is a child process.
 	Process bool
+	// Personal is true where each principal has a credential of their own. They
+	// then share no session, whatever the Strategy.
+	Personal bool
 
 	Strategy Strategy
 	Era      string // "legacy" or "modern" rules out the other
@@ -138,7 +141,7 @@ func (p *Pool) rivals(s *Session) ([]*Session, error) {
 	var all, connection, principal []*Session
 	for other := range p.admitted {
 		if all = append(all, other); other.conn == s.conn {
-			if connection = append(connection, other); other.slot.key.principal == s.slot.key.principal {
+			if connection = append(connection, other); other.Principal() == s.Principal() {
 				principal = append(principal, other)
 			}
 		}
