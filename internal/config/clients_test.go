@@ -45,6 +45,8 @@ func describe(cfg *Config) string {
 			}
 			if raw, ok := value.(json.RawMessage); ok {
 				value = string(raw)
+			} else if a, ok := value.(Auth); ok {
+				value = strings.TrimSpace(fmt.Sprintf("%s %s %s", a.Plugin, a.Config, a.Callback))
 			}
 			fmt.Fprintf(&b, " %s=%v", f.Name, value)
 		}

@@ -50,6 +50,7 @@ func (l *loader) connection(id string, n *node, from client, defaults *koanf.Koa
 	}
 	l.transport(&c.Transport)
 	l.checkEntryKeys(c.Transport.Plugin != "")
+	l.clientAuth(&c)
 	l.narrowTools(&c)
 	l.checkRestrictions(c.Transport)
 	if c.Enabled && l.entry.problems != nil {
