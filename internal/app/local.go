@@ -86,7 +86,7 @@ type Status struct {
 }
 
 func describe(s *catalog.Source, client *relay.Client) Status {
-	health := s.Status()
+	health := s.StatusFor(client.Principal)
 	status := Status{ID: s.ID, Transport: s.Transport, State: health.State, Error: health.Error, Stderr: health.Stderr}
 	if l := s.Listing(client); l != nil {
 		status.Server, status.Protocol = wire.String(wire.Get(l.Server.Info(), "name")), l.Server.Version

@@ -86,7 +86,9 @@ func (c *Connection) Close() {
 // key returns whose session a client uses, unless that is a one-shot one.
 func (c *Connection) key(client *relay.Client) key {
 	strategy := c.spec.Strategy
-	if strategy == Shared {
+	if strategy == Shared && c.spec.Personal {
+		return key{principal: relay.Principal{Name: client.Principal.Name}, profile: string(Shared)}
+	} else if strategy == Shared {
 		return key{profile: string(Shared)}
 	}
 	k := key{principal: client.Principal, profile: client.Profile}
@@ -207,18 +209,23 @@ type Status struct {
 	Stderr   string
 }
 
-// Status reports without starting anything.
-func (c *Connection) Status() Status {
+// Status reports without starting anything. Of a Personal connection it gives no
+// error and no stderr, since those are one principal's.
+func (c *Connection) Status() Status { return c.StatusFor("") }
+
+// StatusFor is Status as one principal may see a Personal connection.
+func (c *Connection) StatusFor(principal string) Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	status := Status{State: "stopped"}
-	for _, h := range c.health {
-		if h.err != nil {
+	for name, h := range c.health {
+		if h.err != nil && (!c.spec.Personal || name == principal) {
 			status = Status{State: "failed", Error: h.err.Error(), Stderr: h.stderr}
 		}
 	}
 	for s := range c.sessions {
-		if s.ctx.Err() != nil {
+		own := !c.spec.Personal || s.Principal() == principal
+		if s.ctx.Err() != nil || !own && principal != "" {
 			continue
 		}
 		if status.Sessions++; s.greeted {
@@ -226,7 +233,7 @@ func (c *Connection) Status() Status {
 		} else if status.State != "ready" {
 			status.State = "starting"
 		}
-		if s.link != nil {
+		if s.link != nil && own {
 			status.Stderr = s.link.Stderr()
 		}
 	}
