@@ -45,6 +45,9 @@ type Plugin struct {
 	// Load returns the WebAssembly module. It is called only when no code for
 	// Digest is cached, and its result is held to Digest.
 	Load func() ([]byte, error)
+	// Verify, if not nil, checks the module where it is kept. It is called whenever
+	// the module is loaded, from cached code too.
+	Verify func() error
 }
 
 // String names the plugin for a message: `transport plugin "stdio"`.

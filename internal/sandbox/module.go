@@ -43,6 +43,11 @@ type module struct {
 }
 
 func (m *module) load(ctx context.Context, p *plugin.Plugin, options Options) error {
+	if p.Verify != nil {
+		if err := p.Verify(); err != nil {
+			return fmt.Errorf("could not be loaded: %w", err)
+		}
+	}
 	var cacheErr error
 	if options.CacheDir != "" {
 		cacheErr = withCache(ctx, options.CacheDir, m.digest, func(dir string) error { return m.loadCached(ctx, p, dir) })

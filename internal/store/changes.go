@@ -36,14 +36,7 @@ func (s *Store) change(ctx context.Context, topic string, fn func(*sql.Tx) error
 
 // changeAll is change for a list of statements.
 func (s *Store) changeAll(ctx context.Context, topic string, statements ...statement) error {
-	return s.change(ctx, topic, func(tx *sql.Tx) error {
-		for _, st := range statements {
-			if _, err := tx.ExecContext(ctx, st.text, st.args...); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return s.change(ctx, topic, func(tx *sql.Tx) error { return execAll(ctx, tx, statements) })
 }
 
 // watchers is the state of the one poller, which the first Watch starts.

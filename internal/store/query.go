@@ -26,14 +26,16 @@ func (s *Store) write(ctx context.Context, fn func(*sql.Tx) error) error {
 
 // writeAll runs statements in one transaction.
 func (s *Store) writeAll(ctx context.Context, statements ...statement) error {
-	return s.write(ctx, func(tx *sql.Tx) error {
-		for _, st := range statements {
-			if _, err := tx.ExecContext(ctx, st.text, st.args...); err != nil {
-				return err
-			}
+	return s.write(ctx, func(tx *sql.Tx) error { return execAll(ctx, tx, statements) })
+}
+
+func execAll(ctx context.Context, tx *sql.Tx, statements []statement) error {
+	for _, st := range statements {
+		if _, err := tx.ExecContext(ctx, st.text, st.args...); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // each calls fn on the rows of a query until it wants no more.
