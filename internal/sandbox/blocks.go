@@ -87,8 +87,8 @@ func (g *Guest) span(offset, length uint64) []byte {
 	return nil
 }
 
-// take frees a block and returns its bytes, and aborts the guest if there is none.
-func (g *Guest) take(offset uint64) []byte {
+// Take frees a block and returns its bytes, and aborts the guest if there is none.
+func (g *Guest) Take(offset uint64) []byte {
 	data, ok := g.blocks.at(offset)
 	if !ok {
 		g.Abort(fmt.Errorf("passed offset %d, where no block of Extism memory starts", offset))

@@ -32,6 +32,9 @@ func builtins() map[[2]string]builtin {
 		{wasiModule, "proc_exit"}: {"(i32)", func(g *Guest, s []uint64) {
 			g.Abort(fmt.Errorf("%w with status %d", errExit, uint32(s[0])))
 		}},
+		// Extism's own way between the two memories is a host call for every 8 bytes.
+		{userModule, "block_new"}:  {"(i64, i64) i64", func(g *Guest, s []uint64) { s[0] = g.NewBlock(g.own(s[0], s[1])) }},
+		{userModule, "block_read"}: {"(i64, i64, i64)", func(g *Guest, s []uint64) { copy(g.own(s[1], s[2]), g.span(s[0], s[2])) }},
 	}
 	for name, f := range extismEnv() {
 		table[[2]string{envModule, name}] = f
@@ -54,7 +57,7 @@ func extismEnv() map[string]builtin {
 		s[0] = uint64(len(data))
 	}}
 	log := func(level hclog.Level) builtin {
-		return builtin{"(i64)", func(g *Guest, s []uint64) { g.output.log(level, g.take(s[0])) }}
+		return builtin{"(i64)", func(g *Guest, s []uint64) { g.output.log(level, g.Take(s[0])) }}
 	}
 	zero := func(_ *Guest, s []uint64) { s[0] = 0 }
 	return map[string]builtin{
@@ -74,9 +77,9 @@ func extismEnv() map[string]builtin {
 		"output_set":     {"(i64, i64)", func(g *Guest, s []uint64) { g.blocks.output = g.span(s[0], s[1]) }},
 		"error_set":      {"(i64)", func(g *Guest, s []uint64) { g.blocks.errorText, _ = g.Block(s[0]) }},
 
-		"config_get": {"(i64) i64", func(g *Guest, s []uint64) { s[0] = g.NewBlock([]byte(g.config[string(g.take(s[0]))])) }},
-		"var_get":    {"(i64) i64", func(g *Guest, s []uint64) { s[0] = g.NewBlock(g.vars.values[string(g.take(s[0]))]) }},
-		"var_set":    {"(i64, i64)", func(g *Guest, s []uint64) { g.setVar(string(g.take(s[0])), g.take(s[1])) }},
+		"config_get": {"(i64) i64", func(g *Guest, s []uint64) { s[0] = g.NewBlock([]byte(g.config[string(g.Take(s[0]))])) }},
+		"var_get":    {"(i64) i64", func(g *Guest, s []uint64) { s[0] = g.NewBlock(g.vars.values[string(g.Take(s[0]))]) }},
+		"var_set":    {"(i64, i64)", func(g *Guest, s []uint64) { g.setVar(string(g.Take(s[0])), g.Take(s[1])) }},
 
 		"log_trace":     log(hclog.Trace),
 		"log_debug":     log(hclog.Debug),
@@ -91,6 +94,16 @@ func extismEnv() map[string]builtin {
 		"http_status_code": {"() i32", zero},
 		"http_headers":     {"() i64", zero},
 	}
+}
+
+// own returns a range of the guest's memory to copy, and aborts the guest if there is none.
+func (g *Guest) own(pointer, length uint64) []byte {
+	g.check() // a host call costs the same fuel however much it copies
+	data, ok := g.Memory(pointer, length)
+	if !ok {
+		g.Abort(fmt.Errorf("passed %d bytes at address %d, which is outside its memory", length, pointer))
+	}
+	return data
 }
 
 func (g *Guest) inputAt(offset, length uint64) []byte {

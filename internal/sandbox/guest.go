@@ -121,12 +121,14 @@ func (g *Guest) dispatch(i int, name string, stack []uint64) uint64 {
 	if f.Call == nil {
 		g.Abort(fmt.Errorf("called the host function %q, which %s plugins do not have", name, g.kind))
 	}
-	if !f.Blocking {
+	if !f.Blocking && !f.Costly {
 		return f.Call(g, stack[:f.Params])
 	}
 	began := time.Now()
 	result := f.Call(g, stack[:f.Params])
-	g.deadline += time.Since(began)
+	if f.Blocking {
+		g.deadline += time.Since(began)
+	}
 	g.check()
 	return result
 }

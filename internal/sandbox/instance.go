@@ -34,6 +34,9 @@ type Func struct {
 	// Blocking marks a function that waits, as for HTTP. Its time does not count
 	// toward the deadline, and it must return once Guest.Context is done.
 	Blocking bool
+	// Costly marks one whose work is far beyond the fuel that a host call costs.
+	// The deadline is checked after each call of it.
+	Costly bool
 	// Call does the work. Args and the guest's memory are valid until it returns.
 	Call func(g *Guest, args []uint64) uint64
 }
@@ -152,8 +155,14 @@ func (in *Instance) Err() error {
 // the guest reports is an *Error, and leaves the instance usable. Cancelling
 // the context of a running call stops the guest, which is a Fault.
 func (in *Instance) Call(ctx context.Context, export string, input []byte) ([]byte, error) {
+	return in.CallFor(ctx, 0, export, input)
+}
+
+// CallFor is Call with a running time of its own, where that is longer than the engine's.
+func (in *Instance) CallFor(ctx context.Context, timeout time.Duration, export string, input []byte) ([]byte, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.guest.timeout = max(timeout, in.engine.options.Timeout)
 	if err := in.admit(export, input); err != nil {
 		return nil, err
 	}
