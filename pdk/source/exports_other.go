@@ -1,0 +1,6 @@
+//go:build !wasip1
+
+package source
+
+// Outside WebAssembly there is no host to tell.
+func hostProgress(_, _ uint64) uint64 { return 0 }

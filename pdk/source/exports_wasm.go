@@ -1,0 +1,30 @@
+//go:build wasip1
+
+package source
+
+import "github.com/wfmcp/wfmcp/pdk"
+
+//go:wasmimport extism:host/user source_progress
+func hostProgress(request, data uint64) uint64
+
+//go:wasmexport wfmcp_source_list
+func exportList() int32 { return serve((*Source).list) }
+
+//go:wasmexport wfmcp_source_call
+func exportCall() int32 { return serve((*Source).call) }
+
+//go:wasmexport wfmcp_source_read
+func exportRead() int32 { return serve((*Source).read) }
+
+//go:wasmexport wfmcp_source_prompt
+func exportPrompt() int32 { return serve((*Source).prompt) }
+
+func serve[In any](method func(*Source, In) (any, error)) int32 {
+	return pdk.Serve(func(in In) (any, error) {
+		s, err := sources.Current()
+		if err != nil {
+			return nil, err
+		}
+		return method(s, in)
+	})
+}
