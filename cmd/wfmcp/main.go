@@ -49,6 +49,7 @@ func rootCommand() *cobra.Command {
 		callCommand(g),
 		statusCommand(g),
 		pluginCommand(g),
+		bundleCommand(g),
 	)
 	return root
 }

@@ -32,6 +32,7 @@ type Tool struct {
 // Tools lists the tools of every source. It starts only those that have no
 // snapshot, waits so long for them, and returns the status of those that it lacks.
 func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, missing []Status) {
+	a.awaitPulls(ctx, patience, true)
 	client, tools := localClient(), []Tool{}
 	sources := upstreams(a.broker.Merged().Sources(client.Principal))
 	catalog.Await(ctx, client, sources, patience)
@@ -100,6 +101,7 @@ func describe(s *catalog.Source, client *relay.Client) Status {
 // waits so long for the answers. With no patience it starts nothing.
 func (a *App) Statuses(ctx context.Context, patience time.Duration) []Status {
 	const parallel = 32
+	a.awaitPulls(ctx, patience, true)
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	client, sources := localClient(), upstreams(a.broker.Catalog().Sources())

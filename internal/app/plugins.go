@@ -10,6 +10,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/store"
 )
 
 // outside is the state of the plugins that are not built in. Apart from life and
@@ -23,14 +24,17 @@ type outside struct {
 
 	folders map[string]*folder // by path
 	watcher *fsnotify.Watcher  // nil until a config names a folder
+	pulls   map[string]*pull   // of the pinned bundles that are not kept yet
 }
 
 // startPlugins prepares for outside plugins, and returns what stops watching them.
 func (a *App) startPlugins() (stop func()) {
 	life, end := context.WithCancel(context.Background())
 	a.outside.life = life
+	unwatch := a.store.Watch(store.TopicBundles, func() { a.reloadPlugins(nil) })
 	return func() {
 		end()
+		unwatch()
 		a.outside.running.Wait()
 	}
 }
@@ -62,9 +66,12 @@ func (o *offer) grant(p plugin.Plugin, grants plugin.Grants) {
 
 // loadPlugins makes the registry's outside plugins those of a.config and the
 // store. The caller holds a.applying, and defines the sources next.
-func (a *App) loadPlugins(context.Context) error {
+func (a *App) loadPlugins(ctx context.Context) error {
 	var o offer
 	a.offerFolders(&o)
+	if err := a.offerBundles(ctx, &o); err != nil {
+		return err
+	}
 	a.register(&o)
 	return nil
 }

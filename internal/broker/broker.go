@@ -23,6 +23,9 @@ type Options struct {
 	Parking *bridge.Parking
 	// Info is the raw serverInfo of the merged route.
 	Info []byte
+	// Arrivals, if set, waits for what may yet enable a source, such as a plugin that
+	// is being fetched. needed says that the request cannot succeed without it.
+	Arrivals func(ctx context.Context, patience time.Duration, needed bool)
 }
 
 // A Broker routes the calls of all clients.
@@ -31,6 +34,8 @@ type Broker struct {
 	events  *events.Bus
 	parking *bridge.Parking
 	info    []byte
+	// arrivals is never nil.
+	arrivals func(context.Context, time.Duration, bool)
 
 	mu        sync.Mutex
 	watchers  map[*relay.Client]*watcher
@@ -40,6 +45,9 @@ type Broker struct {
 // New returns a broker whose catalog has no sources yet.
 func New(options Options) *Broker {
 	b := &Broker{events: options.Events, parking: options.Parking, info: options.Info, watchers: map[*relay.Client]*watcher{}}
+	if b.arrivals = options.Arrivals; b.arrivals == nil {
+		b.arrivals = func(context.Context, time.Duration, bool) {}
+	}
 	b.catalog = catalog.New(options.Catalog, observer{b})
 	return b
 }

@@ -54,6 +54,7 @@ func (r Route) list(ctx context.Context, call *relay.Call, list protocol.List) {
 		return
 	}
 	client := call.Client
+	r.broker.arrivals(ctx, catalog.Patience, false)
 	catalog.Await(ctx, client, r.Sources(client.Principal), catalog.Patience)
 	view := r.View(client)
 	var items [][]byte

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/pool"
@@ -11,6 +12,9 @@ import (
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
+
+// arrivalPatience is how long a call waits for what would enable its source.
+const arrivalPatience = time.Minute
 
 // merged finds the source of a request by the name, URI or task in it.
 func (r Route) merged(ctx context.Context, call *relay.Call) {
@@ -79,6 +83,10 @@ func (r Route) byName(ctx context.Context, call *relay.Call, list protocol.List,
 	// The name may be one that discovery has yet to bring.
 	go func() {
 		named := c.Named(name)
+		if named != nil && !named.Enabled && named.Problem != "" {
+			r.broker.arrivals(ctx, arrivalPatience, true)
+			named = c.Named(name)
+		}
 		switch {
 		case named != nil && r.Shows(client.Principal, named) && !named.Enabled:
 			call.Fail(wire.Errorf(wire.InvalidParams, "%v", disabled(named)))

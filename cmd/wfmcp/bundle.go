@@ -1,0 +1,343 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/bundle"
+)
+
+func bundleCommand(g *globals) *cobra.Command {
+	return group("bundle", "Sign, ship and install plugins", `  wfmcp bundle keygen acme
+  wfmcp bundle pack weather --key acme.key -o weather.wfb
+  wfmcp bundle install weather.wfb --trust acme.pub`,
+		bundleKeygenCommand(), bundlePackCommand(), bundlePushCommand(), bundleVerifyCommand(g), bundleInstallCommand(g),
+		bundleListCommand(g), bundleRollbackCommand(g), bundleRemoveCommand(g), bundleTrustCommand(g),
+	)
+}
+
+// say prints a line that may hold a stranger's text.
+func say(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(cmd.OutOrStdout(), plainText(fmt.Sprintf(format, args...)))
+}
+
+func bundleKeygenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "keygen NAME",
+		Short:   "Make a signing key, NAME.key, and its public half, NAME.pub",
+		Example: "  wfmcp bundle keygen acme",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			key, err := bundle.GenerateKey(args[0])
+			if err == nil {
+				say(cmd, "Wrote %[1]s.key, to keep private, and %[1]s.pub, to give out:\n%[2]s", args[0], key)
+			}
+			return err
+		},
+	}
+}
+
+func bundlePackCommand() *cobra.Command {
+	var options bundle.PackOptions
+	var keyFile, output string
+	var unsigned bool
+	cmd := &cobra.Command{
+		Use:     "pack DIR... --key FILE -o FILE.wfb",
+		Short:   "Pack built plugins into one signed file",
+		Example: "  wfmcp bundle pack weather weather-auth --key acme.key -o weather.wfb",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, dirs []string) (err error) {
+			if unsigned == (keyFile != "") {
+				return errors.New("give either --key FILE, which `wfmcp bundle keygen NAME` makes, or --unsigned")
+			}
+			if !unsigned {
+				if options.Key, err = bundle.ReadPrivateKey(keyFile); err != nil {
+					return err
+				}
+			}
+			b, err := bundle.Pack(dirs, options)
+			if err != nil {
+				return err
+			}
+			output = cmp.Or(output, b.Name+"-"+b.Version+".wfb")
+			if err := b.WriteFile(output); err != nil {
+				return err
+			}
+			describeBundle(cmd, b)
+			say(cmd, "Wrote %s.", output)
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&keyFile, "key", "", "sign with the private key in `FILE`")
+	flags.BoolVar(&unsigned, "unsigned", false, "do not sign")
+	flags.StringVarP(&output, "output", "o", "", "write `FILE` (default NAME-VERSION.wfb)")
+	flags.StringVar(&options.Name, "name", "", "the bundle's `NAME` (default the first plugin's)")
+	flags.StringVar(&options.Version, "version", "", "the bundle's `VERSION` (default the first plugin's)")
+	return cmd
+}
+
+func describeBundle(cmd *cobra.Command, b *bundle.Bundle) {
+	say(cmd, "Bundle %s\n  digest: %s\n  signer: %s", b, b.Digest, b.SignerName())
+	for _, e := range b.Plugins {
+		m := e.Manifest
+		say(cmd, "The %s plugin %q %s may", m.Kind, m.Name, m.Version)
+		say(cmd, "  - %s", cmp.Or(strings.Join(m.Capabilities.Describe(), "\n  - "), "only compute"))
+	}
+}
+
+// remote gives a command the --plain-http flag.
+func remote(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("plain-http", false, "reach the registry without TLS (default true only for loopback)")
+	return cmd
+}
+
+func location(cmd *cobra.Command, ref string) bundle.Location {
+	at := bundle.Location{Ref: ref}
+	if plain, err := cmd.Flags().GetBool("plain-http"); err == nil && cmd.Flags().Changed("plain-http") {
+		at.PlainHTTP = &plain
+	}
+	return at
+}
+
+func bundlePushCommand() *cobra.Command {
+	return remote(&cobra.Command{
+		Use:     "push FILE oci://REF",
+		Short:   "Send a bundle to an OCI registry, with Docker's credentials",
+		Long:    "Send a bundle to an OCI registry, with Docker's credentials. Without a tag, its version is the tag.",
+		Example: "  wfmcp bundle push weather.wfb oci://registry.example.com/acme/weather:1.0.0",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			b, err := bundle.Open(cmd.Context(), location(cmd, args[0]), "")
+			if err != nil {
+				return err
+			}
+			ref, err := b.Push(cmd.Context(), location(cmd, args[1]))
+			if err != nil {
+				return err
+			}
+			say(cmd, "Pushed %s to %s.", b, ref)
+			if b.Signer != "" {
+				say(cmd, "To pin it, add this to wfmcp.plugins in a config:\n%s", b.PinEntry(ref))
+			}
+			return nil
+		},
+	})
+}
+
+// trustFlags are how verify and install are told whom to trust.
+type trustFlags struct {
+	key      string
+	unsigned bool
+}
+
+func (f *trustFlags) bind(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&f.key, "trust", "", "the signer's public key: a .pub `FILE`, or ed25519:... (default the trusted keys)")
+	cmd.Flags().BoolVar(&f.unsigned, "allow-unsigned", false, "accept a bundle that nobody has signed")
+	return remote(cmd)
+}
+
+func (f *trustFlags) open(cmd *cobra.Command, ref string) (b *bundle.Bundle, t bundle.Trust, err error) {
+	if t.Unsigned = f.unsigned; f.key != "" {
+		if t.Key, err = bundle.ReadKey(f.key); err != nil {
+			return nil, t, err
+		}
+		t.Label = keyLabel(f.key, t.Key)
+	}
+	b, err = bundle.Open(cmd.Context(), location(cmd, ref), "")
+	return b, t, err
+}
+
+// keyLabel names a key after its file, if it was given as one.
+func keyLabel(given string, key bundle.Key) string {
+	if given == string(key) {
+		return ""
+	}
+	return strings.TrimSuffix(filepath.Base(given), ".pub")
+}
+
+func bundleVerifyCommand(g *globals) *cobra.Command {
+	var trust trustFlags
+	return listing(trust.bind(&cobra.Command{
+		Use:     "verify [FILE|oci://REF]",
+		Short:   "Check a bundle and its signer, or with none given, every kept one",
+		Example: "  wfmcp bundle verify weather.wfb --trust acme.pub",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			if len(args) == 0 {
+				return verifyKept(cmd, broker.Bundles())
+			}
+			b, t, err := trust.open(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			if err := broker.Bundles().Check(cmd.Context(), b, t); err != nil {
+				return err
+			}
+			if wantsJSON(cmd) {
+				return printJSON(cmd.OutOrStdout(), b)
+			}
+			describeBundle(cmd, b)
+			say(cmd, "Verified.")
+			return nil
+		}),
+	}))
+}
+
+func verifyKept(cmd *cobra.Command, library *bundle.Library) error {
+	kept, err := library.List(cmd.Context())
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, k := range kept {
+		if err := library.Verify(cmd.Context(), k); err != nil {
+			k.Problem, faults = err.Error(), append(faults, err)
+		}
+	}
+	return errors.Join(append(faults, printBundles(cmd, kept))...)
+}
+
+func bundleInstallCommand(g *globals) *cobra.Command {
+	var trust trustFlags
+	var yes, force bool
+	cmd := trust.bind(&cobra.Command{
+		Use:   "install FILE|oci://REF",
+		Short: "Install or upgrade a bundle, also in running brokers",
+		Long: "Install or upgrade a bundle, also in running brokers. It shows what the plugins may do, and asks.\n" +
+			"The key given with --trust is kept for these plugins, so that an upgrade needs no flag.",
+		Example: `  wfmcp bundle install weather.wfb --trust acme.pub
+  wfmcp bundle install oci://registry.example.com/acme/weather:1.1.0 --yes`,
+		Args: cobra.ExactArgs(1),
+		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			b, t, err := trust.open(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			instead := ""
+			err = broker.Bundles().Install(cmd.Context(), b, args[0], t, func(plan *bundle.Plan) error {
+				describeBundle(cmd, b)
+				if plan.Old != nil && plan.Old.Digest != b.Digest {
+					instead = " in place of " + plan.Old.Version
+				}
+				return approve(cmd, plan, yes, force)
+			})
+			if err == nil {
+				say(cmd, "Installed %s%s.", b, instead)
+			}
+			return err
+		}),
+	})
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "grant what the plugins ask for, without asking")
+	cmd.Flags().BoolVar(&force, "force", false, "with --yes, also accept another signer or a lower version")
+	return cmd
+}
+
+func approve(cmd *cobra.Command, plan *bundle.Plan, yes, force bool) error {
+	if differences := slices.Concat(plan.Risks, plan.Changes); len(differences) > 0 {
+		say(cmd, "Compared with the installed %s:\n  ! %s", plan.Old, strings.Join(differences, "\n  ! "))
+	}
+	risky := len(plan.Risks) > 0
+	if !plan.NeedsConsent() || yes && (force || !risky) {
+		return nil
+	}
+	if in, ok := cmd.InOrStdin().(*os.File); ok && !yes && term.IsTerminal(int(in.Fd())) {
+		return confirm(cmd, in)
+	}
+	if risky {
+		return fmt.Errorf("nothing was installed: %s; pass --yes --force if you mean that", strings.Join(plan.Risks, ", and "))
+	}
+	return errors.New("nothing was installed, since there is no terminal to ask on; pass --yes to grant what the plugins ask for")
+}
+
+func confirm(cmd *cobra.Command, in io.Reader) error {
+	fmt.Fprint(cmd.ErrOrStderr(), "Install it? [y/N] ")
+	// A read from a terminal cannot be interrupted, so it ends with the process.
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(in).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-cmd.Context().Done():
+	}
+	return errors.New("nothing was installed")
+}
+
+func bundleListCommand(g *globals) *cobra.Command {
+	return listing(&cobra.Command{
+		Use:     "list",
+		Short:   "List the installed bundles, their previous versions, and pinned copies",
+		Example: "  wfmcp bundle list --json",
+		Args:    cobra.NoArgs,
+		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, _ []string) error {
+			kept, err := broker.Bundles().List(cmd.Context())
+			if err != nil {
+				return err
+			}
+			for _, k := range kept {
+				if k.Problem != "" {
+					warn(cmd, "%s: %s", k, k.Problem)
+				}
+			}
+			return printBundles(cmd, kept)
+		}),
+	})
+}
+
+func printBundles(cmd *cobra.Command, kept []*bundle.Kept) error {
+	return printList(cmd, kept, []string{"NAME", "VERSION", "STATE", "PLUGINS", "SIGNER", "DIGEST"}, func(k *bundle.Kept) []any {
+		state := k.Role
+		if k.Problem != "" {
+			state += ", refused"
+		}
+		return []any{k.Name, k.Version, state, strings.Join(k.PluginNames(), ", "), k.SignerName(), k.Digest}
+	})
+}
+
+func bundleRollbackCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "rollback NAME",
+		Short:   "Swap a bundle with the version that it replaced",
+		Example: "  wfmcp bundle rollback weather",
+		Args:    cobra.ExactArgs(1),
+		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			k, err := broker.Bundles().Rollback(cmd.Context(), args[0])
+			if err == nil {
+				say(cmd, "Rolled back to %s, signed by %s.", k, k.SignerName())
+			}
+			return err
+		}),
+	}
+}
+
+func bundleRemoveCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "remove NAME|DIGEST",
+		Short:   "Remove an installed bundle by name, or a pinned copy by digest",
+		Example: "  wfmcp bundle remove weather",
+		Args:    cobra.ExactArgs(1),
+		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			err := broker.Bundles().Remove(cmd.Context(), args[0])
+			if err == nil {
+				say(cmd, "Removed %s.", args[0])
+			}
+			return err
+		}),
+	}
+}
