@@ -121,7 +121,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	a.onClose(a.pool.Close)
 	a.broker = broker.New(broker.Options{
 		Catalog: catalog.Options{Pool: a.pool, Store: a.store, Log: a.log, Dotted: o.Config.DottedNames},
-		Events:  a.events, Parking: bridge.NewParking(limits.MaxParked, limits.ParkTimeout), Info: info,
+		Events:  a.events, Store: a.store, Parking: bridge.NewParking(limits.MaxParked, limits.ParkTimeout), Info: info,
 		Arrivals: a.awaitPulls,
 	})
 	a.onClose(a.broker.Close)

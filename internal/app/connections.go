@@ -26,6 +26,7 @@ func (a *App) Apply(ctx context.Context, c *config.Config) error {
 		a.log.Warn(warning)
 	}
 	a.config = c
+	a.broker.Policy().SetProfiles(c.Profiles)
 	if err := a.loadPlugins(ctx); err != nil {
 		return err
 	}
@@ -77,8 +78,9 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 	d := catalog.Definition{
 		ID: connection.ID, Kind: catalog.Connection, Description: connection.Description,
 		Enabled: connection.Enabled, Problem: connection.Problem, Transport: connection.Transport.Plugin,
-		Visibility:   catalog.Visibility{Planner: true, MCPClient: true, Dashboard: true},
-		Permissions:  catalog.Permissions{SafeForWorkflow: true, CallsUpstream: true},
+		Visibility:  catalog.Visibility{Planner: true, MCPClient: true, Dashboard: true},
+		Permissions: catalog.Permissions{SafeForWorkflow: true, CallsUpstream: true},
+		Trusted:     connection.Trusted, Pin: catalog.Pinning(connection.Pin),
 		IncludeTools: connection.IncludeTools, ExcludeTools: connection.ExcludeTools,
 	}
 	if !d.Enabled {

@@ -10,9 +10,11 @@ import (
 	"github.com/wfmcp/wfmcp/internal/bridge"
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/events"
+	"github.com/wfmcp/wfmcp/internal/policy"
 	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
@@ -20,6 +22,7 @@ import (
 type Options struct {
 	Catalog catalog.Options
 	Events  *events.Bus
+	Store   *store.Store
 	Parking *bridge.Parking
 	// Info is the raw serverInfo of the merged route.
 	Info []byte
@@ -31,6 +34,7 @@ type Options struct {
 // A Broker routes the calls of all clients.
 type Broker struct {
 	catalog *catalog.Catalog
+	policy  *policy.Policy
 	events  *events.Bus
 	parking *bridge.Parking
 	info    []byte
@@ -48,6 +52,8 @@ func New(options Options) *Broker {
 	if b.arrivals = options.Arrivals; b.arrivals == nil {
 		b.arrivals = func(context.Context, time.Duration, bool) {}
 	}
+	b.policy = policy.New(policy.Options{Store: options.Store, Events: options.Events, Log: options.Catalog.Log, Changed: b.compareSoon})
+	options.Catalog.Gate = b.policy
 	b.catalog = catalog.New(options.Catalog, observer{b})
 	return b
 }
@@ -55,14 +61,17 @@ func New(options Options) *Broker {
 // Catalog returns the registry of sources.
 func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 
+// Policy returns the profiles and pins that every route enforces.
+func (b *Broker) Policy() *policy.Policy { return b.policy }
+
 // Close cancels parked calls and stops discovery.
 func (b *Broker) Close() {
 	b.parking.Close()
 	b.catalog.Close()
 }
 
-// forward is the one way from a client to a source. The call's names are local.
-func (b *Broker) forward(ctx context.Context, t catalog.Target, call *relay.Call) {
+// deliver records a call that has been allowed, and hands it to its source.
+func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call) {
 	m := call.Message
 	if t.Item != nil {
 		call.Tool = t.Item.Tool

@@ -49,8 +49,7 @@ func (r Route) greeting(ctx context.Context, client *relay.Client) protocol.Serv
 
 // list answers with one page, since many clients read no second one.
 func (r Route) list(ctx context.Context, call *relay.Call, list protocol.List) {
-	if cursor := wire.Get(call.Message.Params(), "cursor"); wire.String(cursor) != "" {
-		call.Fail(wire.Errorf(wire.InvalidParams, "unknown cursor: this list has one page"))
+	if !firstPage(call) {
 		return
 	}
 	client := call.Client
@@ -63,10 +62,24 @@ func (r Route) list(ctx context.Context, call *relay.Call, list protocol.List) {
 			items = append(items, show(view, e.Source, list, item, client))
 		}
 	}
+	r.answerList(call, view, list, items, r.broker.info)
+}
+
+// firstPage fails a call that asks for any other.
+func firstPage(call *relay.Call) bool {
+	first := wire.String(wire.Get(call.Message.Params(), "cursor")) == ""
+	if !first {
+		call.Fail(wire.Errorf(wire.InvalidParams, "unknown cursor: this list has one page"))
+	}
+	return first
+}
+
+func (r Route) answerList(call *relay.Call, view *catalog.View, list protocol.List, items [][]byte, info []byte) {
+	client := call.Client
 	r.noteListed(client, view, list)
 	result := wire.Object(list.Member(), wire.Array(items))
 	if client.Modern() {
-		call.Reply(protocol.Finish(wire.NewResult(nil, result), list.Method(), r.broker.info))
+		call.Reply(protocol.Finish(wire.NewResult(nil, result), list.Method(), info))
 	} else {
 		call.Succeed(result)
 	}

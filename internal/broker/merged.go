@@ -2,11 +2,11 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/policy"
 	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
@@ -134,11 +134,7 @@ func (r Route) byURI(ctx context.Context, call *relay.Call, path ...string) {
 	go func() {
 		catalog.Await(ctx, call.Client, r.Sources(call.Client.Principal), catalog.Patience)
 		if err := try(); err != nil {
-			failure := wire.Errorf(wire.InvalidParams, "resource %.200q not found: %v", shown, err)
-			if failure.Data = wire.Object("uri", shown); errors.Is(err, catalog.ErrNoOwner) && !call.Client.Modern() {
-				failure.Code = protocol.ResourceNotFound
-			}
-			call.Fail(failure)
+			call.Fail(policy.NoResource(call.Client, shown, err))
 		}
 	}()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/policy"
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/wire"
@@ -78,7 +79,7 @@ func (r Route) Shows(principal relay.Principal, s *catalog.Source) bool {
 	case operators:
 		visible = s.Visibility.Dashboard
 	}
-	return visible
+	return visible && r.broker.policy.Shows(principal, s)
 }
 
 // serves reports whether a source is part of the route.
@@ -149,6 +150,12 @@ func (r Route) dispatch(ctx context.Context, call *relay.Call) {
 // direct changes nothing that the upstream and the client could settle alone.
 func (r Route) direct(ctx context.Context, s *catalog.Source, call *relay.Call) {
 	m, client := call.Message, call.Client
+	if m.Method != protocol.CallTool && policy.Governs(client.Principal, s) && r.broker.policy.Narrows(client.Principal, s) {
+		if list, ok := protocol.ListOf(m.Method); ok && (list == protocol.Tools || client.Principal.Limited()) {
+			go r.listNarrowed(ctx, s, call, list)
+			return
+		}
+	}
 	target := catalog.Target{Source: s}
 	switch m.Method {
 	case protocol.Initialize, protocol.Discover, protocol.Listen:
@@ -203,7 +210,7 @@ func (r Route) greetOrListen(ctx context.Context, s *catalog.Source, call *relay
 	case err != nil:
 		call.Fail(err)
 	case call.Message.Method != protocol.Listen:
-		call.Reply(server.Greeting(call.Client.Version))
+		call.Reply(r.narrowGreeting(ctx, s, call.Client, server).Greeting(call.Client.Version))
 	case server.Modern():
 		r.broker.forward(ctx, catalog.Target{Source: s}, call)
 	default:

@@ -28,7 +28,7 @@ type resource struct{ source, uri string }
 
 // Join tells the route of a client that has a Peer, before its first call.
 func (r Route) Join(client *relay.Client) {
-	if r.only == "" {
+	if r.only == "" || client.Principal.Limited() {
 		client.Rewrite = func(source string, m *wire.Message) *wire.Message { return r.rewrite(client, source, m) }
 	}
 	r.broker.mu.Lock()
@@ -48,7 +48,12 @@ func (r Route) Leave(client *relay.Client) {
 }
 
 func (r Route) rewrite(client *relay.Client, source string, m *wire.Message) *wire.Message {
-	if m.Method != protocol.ResourceUpdated {
+	switch {
+	case r.hides(client, source, m):
+		return nil
+	case r.only != "":
+		return m
+	case m.Method != protocol.ResourceUpdated:
 		return showTasks(source, m)
 	}
 	uri, shown := m.URI(), ""

@@ -19,6 +19,7 @@ import (
 type Listing struct {
 	Server protocol.Server
 	Lists  [protocol.Lists]Items
+	whole  *Listing // that this one is a part of, or nil
 }
 
 // Items are one list of a source.
@@ -57,7 +58,7 @@ func (l *Listing) Find(list protocol.List, local string) *Item {
 
 // Only returns a listing of the items that keep accepts.
 func (l *Listing) Only(keep func(protocol.List, *Item) bool) *Listing {
-	part := &Listing{Server: l.Server}
+	part := &Listing{Server: l.Server, whole: l}
 	for list := range protocol.Lists {
 		items, digest := newItems(nil), fnv.New64a()
 		for _, item := range l.Lists[list].All {
@@ -68,6 +69,11 @@ func (l *Listing) Only(keep func(protocol.List, *Item) bool) *Listing {
 		part.Lists[list] = items
 	}
 	return part
+}
+
+// Hides reports whether Only has left out an item.
+func (l *Listing) Hides(list protocol.List, local string) bool {
+	return l != nil && l.whole.Find(list, local) != nil && l.Find(list, local) == nil
 }
 
 // HasPage reports whether a tool names a URI as its app's page.
