@@ -19,7 +19,7 @@ func TestPluginsAreValid(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	for _, name := range []string{"stdio", "http", "sse"} {
+	for _, name := range []string{"stdio", "http", "sse", "websocket"} {
 		if _, err := registry.Get(plugin.Transport, name); err != nil {
 			t.Error(err)
 		}

@@ -22,6 +22,8 @@ func pluginFor(spelling string) string {
 		return "http"
 	case "sse":
 		return "sse"
+	case "ws", "websocket":
+		return "websocket"
 	}
 	return ""
 }
@@ -41,9 +43,9 @@ func (l *loader) transport(t *Transport) {
 		if address = nil; command == nil {
 			l.fail(e.node, `a stdio server needs "command"; %s`, l.missingKeyFix("command"))
 		}
-	case "http", "sse":
+	case "http", "sse", "websocket":
 		if command = nil; address == nil {
-			l.fail(e.node, `an %s server needs "url"; %s`, t.Plugin, l.missingKeyFix(urlKeys...))
+			l.fail(e.node, `a server reached by %s needs "url"; %s`, t.Plugin, l.missingKeyFix(urlKeys...))
 		}
 	}
 	if command != nil {
@@ -54,6 +56,8 @@ func (l *loader) transport(t *Transport) {
 	}
 }
 
+var socketURL = regexp.MustCompile(`(?i)^\s*wss?://`)
+
 func (l *loader) choosePlugin(t *Transport, command, address *node) {
 	e := l.entry
 	typ := e.first("type", "transportType")
@@ -62,18 +66,20 @@ func (l *loader) choosePlugin(t *Transport, command, address *node) {
 	}
 	fallback := false
 	switch {
-	case typ != nil && slices.Contains([]string{"ws", "websocket", "sdk"}, fold(typ.text)):
+	case typ != nil && fold(typ.text) == "sdk":
 		t.Plugin = fold(typ.text)
 		l.unusable(typ, "this type needs a transport plugin; name one in wfmcp.transport")
 	case typ != nil:
 		if t.Plugin = pluginFor(typ.text); t.Plugin == "" {
-			l.fail(typ, "unknown type (a plugin's name goes in wfmcp.transport); %s", suggest(typ.text, []string{"stdio", "http", "streamable-http", "sse"}))
+			l.fail(typ, "unknown type (a plugin's name goes in wfmcp.transport); %s", suggest(typ.text, []string{"stdio", "http", "streamable-http", "sse", "ws"}))
 		}
 		fallback = t.Plugin == "http" && e.client == vsCode
 	case command != nil && address != nil:
 		l.fail(e.node, `has both "command" and %q; remove one, or choose with "type"`, address.key)
 	case command != nil:
 		t.Plugin = "stdio"
+	case address != nil && socketURL.MatchString(l.text(address)):
+		t.Plugin = "websocket"
 	case address != nil:
 		t.Plugin, fallback = "http", address.key != "httpUrl"
 	default:
@@ -184,9 +190,13 @@ func (l *loader) endpoint(t *Transport, address *node) {
 	u, err := url.Parse(t.URL)
 	const fix = "write a full URL, such as https://example.com/mcp"
 	switch {
-	case len(l.entry.problems) > before, t.Plugin != "http" && t.Plugin != "sse":
+	case len(l.entry.problems) > before, t.Plugin != "http" && t.Plugin != "sse" && t.Plugin != "websocket":
 	case err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "":
-	case err == nil && slices.Contains([]string{"unix", "pipe", "ws", "wss"}, u.Scheme):
+	case err == nil && socketURL.MatchString(t.URL) && u.Hostname() != "":
+		if t.Plugin != "websocket" {
+			l.unusable(address, `a %s:// URL cannot be reached by %s; remove the type, or write "ws"`, u.Scheme, t.Plugin)
+		}
+	case err == nil && (u.Scheme == "unix" || u.Scheme == "pipe"):
 		l.unusable(address, "a %s:// URL needs a transport plugin; name one in wfmcp.transport", u.Scheme)
 	case t.URL != strings.TrimSpace(address.text):
 		l.unusable(address, "its variables give no http or https URL; "+fix)

@@ -31,6 +31,8 @@ const (
 	maxHeadBytes = 64 << 10
 	maxTextBytes = 16 << 10
 	maxTimer     = 24 * time.Hour
+	// maxSockets bounds a session's, each of which has a backlog.
+	maxSockets = 4
 )
 
 // funcs returns the host functions of a transport, bound to this instance.
@@ -58,6 +60,7 @@ func (in *instance) funcs() []sandbox.Func {
 		define("http", 4, func(g guest, a args) uint64 {
 			return uint64(in.http(g, int64(a[0]), int64(a[1]), int64(a[2]), int64(a[3])))
 		}),
+		define("socket", 3, func(g guest, a args) uint64 { return uint64(in.socket(g, int64(a[0]), int64(a[1]), int64(a[2]))) }),
 		define("write", 2, func(_ guest, a args) uint64 { return uint64(in.write(int64(a[0]), int64(a[1]))) }),
 		define("timer", 2, func(_ guest, a args) uint64 { return uint64(in.timer(int64(a[0]), int64(a[1]))) }),
 		define("opened", 1, func(_ guest, a args) uint64 { return uint64(in.opened(int64(a[0]))) }),
@@ -80,7 +83,7 @@ func (in *instance) refuse(status int64, why string) int64 {
 }
 
 func (in *instance) badHandle() int64 {
-	return in.refuse(statusHandle, "the handle is not live, or is of another kind")
+	return in.refuse(statusHandle, in.dialer.plugin.String()+" gave a handle that is not live, or is of another kind")
 }
 
 func (in *instance) badMemory() int64 {
@@ -197,10 +200,8 @@ func (in *instance) http(g *sandbox.Guest, handle, at, size, body int64) int64 {
 		}
 	}
 	var err error
-	if r.request, err = in.dialer.egress.NewRequest(method, reference, header, parts[:]...); errors.Is(err, egress.ErrMalformed) {
-		return in.refuse(statusInvalid, err.Error())
-	} else if err != nil {
-		return in.refuse(statusDenied, err.Error())
+	if r.request, err = in.dialer.egress.NewRequest(method, reference, header, parts[:]...); err != nil {
+		return in.refuseRequest(err)
 	}
 	if !in.room(r.charge) {
 		return in.limit("bytes in messages")
@@ -215,9 +216,19 @@ func (in *instance) http(g *sandbox.Guest, handle, at, size, body int64) int64 {
 	return r.handle
 }
 
+func (in *instance) refuseRequest(err error) int64 {
+	if errors.Is(err, egress.ErrMalformed) {
+		return in.refuse(statusInvalid, err.Error())
+	}
+	return in.refuse(statusDenied, err.Error())
+}
+
 func (in *instance) write(stream, message int64) int64 {
 	c, ok := in.handles.get(stream).(*child)
 	h, isMessage := in.handles.get(message).(*held)
+	if k, isSocket := in.handles.get(stream).(*socket); isSocket && isMessage {
+		return k.push(h)
+	}
 	switch {
 	case !ok || !isMessage:
 		return in.badHandle()

@@ -2,11 +2,13 @@ package transport_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/wfmcp/wfmcp/internal/config"
@@ -62,6 +64,9 @@ func TestHostFunctionsRefuse(t *testing.T) {
 		{"attr|M|header:x|0|0", "-1"},
 		{"spawn|S", `-4 transport plugin "rogue" lacks the process grant`},
 		{"http|S|GET |0", `-4 transport plugin "rogue" lacks the http grant for http://127.0.0.1:1`},
+		{"socket|S|GET ", `-4 transport plugin "rogue" lacks the socket grant for ws://127.0.0.1:1`},
+		{"socket|S|POST ", "-3"},
+		{"socket|M|GET ", "-2"},
 		{"http|S|TRACE |0", "-3"},
 		{"http|S|GET file:///x|0", "-3"},
 	} {
@@ -75,6 +80,41 @@ func TestHostFunctionsRefuse(t *testing.T) {
 	second, _, _ := strings.Cut(p.order("create|{}"), " ")
 	if got := p.order("drop|" + first); first == second || !strings.HasPrefix(got, "-2 ") {
 		t.Errorf("handle %s, dropped before %s was made, gave %q", first, second, got)
+	}
+}
+
+func TestOverreachFailsAloneAndByName(t *testing.T) {
+	var visits atomic.Int32
+	stranger := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { visits.Add(1) }))
+	healthy := dial(t, child("sdk")).handshake()
+	for _, c := range []struct {
+		settings config.Transport
+		want     string
+	}{
+		{child("echo"), `transport plugin "stdio" lacks the process grant`},
+		{config.Transport{Plugin: "sse", URL: stranger}, `transport plugin "sse" lacks the http grant for ` + stranger},
+		{socketAt(stranger), `transport plugin "websocket" lacks the socket grant for ` + socketAt(stranger).URL},
+	} {
+		ungranted := *builtinPlugin(c.settings.Plugin)
+		ungranted.Grants = plugin.Grants{}
+		expectDialError(t, newDialer(t, &ungranted, c.settings), transport.Credentials{}, transport.Unreachable, c.want)
+	}
+	redirecting := socketAt(serve(t, http.RedirectHandler(stranger, http.StatusFound)))
+	expectDialError(t, newDialer(t, builtinPlugin("websocket"), redirecting), transport.Credentials{},
+		transport.Unreachable, `plugin "websocket" lacks the socket grant for `+socketAt(stranger).URL)
+
+	// A handle means nothing outside the instance that it was issued to.
+	owner, forger := dialWith(t, rogueDialer(t, "owner")), dialWith(t, rogueDialer(t, "forger"))
+	handle, _, _ := strings.Cut(owner.order("create|{}"), " ")
+	if got := forger.order("drop|" + handle); !strings.HasPrefix(got, `-2 transport plugin "forger"`) {
+		t.Errorf("another instance's handle gave %q", got)
+	}
+	if got := owner.order("drop|" + handle); !strings.HasPrefix(got, "0 ") {
+		t.Errorf("its owner then got %q", got)
+	}
+	healthy.exercise()
+	if visits.Load() != 0 {
+		t.Error("a request left without its grant")
 	}
 }
 
@@ -124,7 +164,7 @@ func TestKitEditsMessages(t *testing.T) {
 func FuzzHostFunctions(f *testing.F) {
 	for _, seed := range []string{
 		"get|M|/params/a|0|0", "set|M|/params/~0/0|[]", "attr|0|origin://x|0|0", "create|[{]", "get|L|/0/x|0|0",
-		"http|S|POST /x\nA: b\nc|M", "timer|S|-1", "keep|M", "drop|L", "fail|S|0|9|text", "close|S|-1|bye", "deliver|S|L|0",
+		"http|S|POST /x\nA: b\nc|M", "socket|S|GET ws://127.0.0.1:1\nA: b", "timer|S|-1", "keep|M", "drop|L", "fail|S|0|9|text", "close|S|-1|bye", "deliver|S|L|0",
 	} {
 		f.Add(seed)
 	}

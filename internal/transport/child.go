@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// minBacklog is the least that may wait for a child to read its stdin. With
+	// minBacklog is the least that may wait for a child or a socket to read. With
 	// a larger message limit it is two messages.
 	minBacklog = 16 << 20
 	// exitWait is how long an exit status is awaited after stdout has closed.
@@ -43,6 +43,8 @@ type child struct {
 	spare     []held
 }
 
+func (d *Dialer) maxBacklog() int { return max(minBacklog, 2*d.parser.MaxBytes) }
+
 func (c *child) release() { c.cancel() }
 
 func (c *child) run() {
@@ -58,7 +60,7 @@ func (c *child) run() {
 		s.in.step(&event{kind: eventEnd, session: s, source: c.handle, code: unstarted, text: err.Error()})
 		return
 	}
-	c.outbox = wire.NewOutbox(p.Stdin, max(minBacklog, 2*d.parser.MaxBytes))
+	c.outbox = wire.NewOutbox(p.Stdin, d.maxBacklog())
 	c.process.Store(p)
 	go c.watch(p)
 

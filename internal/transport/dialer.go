@@ -43,7 +43,7 @@ type Dialer struct {
 	log           hclog.Logger
 	processes     *process.Supervisor
 	ownsProcesses bool
-	children      sync.WaitGroup
+	children      sync.WaitGroup // processes and sockets
 
 	// turn is held while a Dial finds or starts the instance, and by Close.
 	turn   chan struct{}

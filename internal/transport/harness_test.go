@@ -3,6 +3,7 @@ package transport_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -61,6 +62,9 @@ func playChild(role string) {
 		_ = newServer().Run(context.Background(), &mcp.StdioTransport{})
 	case "echo":
 		_, _ = io.Copy(os.Stdout, struct{ io.Reader }{os.Stdin})
+	case "env":
+		fmt.Printf(`{"jsonrpc":"2.0","method":%q}`+"\n", os.Getenv("TOKEN"))
+		_, _ = io.Copy(io.Discard, os.Stdin)
 	case "deaf":
 		time.Sleep(patience)
 	case "stubborn":
@@ -164,6 +168,16 @@ func dialWith(t testing.TB, d *transport.Dialer) *peer {
 		t.Fatal(err)
 	}
 	return p
+}
+
+func expectDialError(t testing.TB, d *transport.Dialer, c transport.Credentials, reason transport.Reason, text string) string {
+	t.Helper()
+	_, err := d.Dial(t.Context(), newPeer(t), c)
+	failure, ok := errors.AsType[*transport.Error](err)
+	if !ok || failure.Reason != reason || !strings.Contains(failure.Text, text) {
+		t.Fatalf("Dial gave %#v, want reason %d with %q", err, reason, text)
+	}
+	return failure.Text
 }
 
 func dial(t testing.TB, settings config.Transport) *peer {

@@ -63,7 +63,7 @@ const (
 	doEnd
 )
 
-// A stream is a process or an HTTP exchange.
+// A stream is a process, an HTTP exchange or a socket.
 type stream interface {
 	resource
 	// run does the stream's I/O and reports its events, until it is over.

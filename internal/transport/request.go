@@ -100,6 +100,7 @@ func (r *request) read(response *http.Response) error {
 func (r *request) readEvents(body io.Reader) error {
 	in := r.session.in
 	events := wire.NewEventReader(body, in.dialer.parser)
+	defer events.Release()
 	for !r.lingering {
 		next, err := events.Next()
 		if err != nil {

@@ -19,10 +19,11 @@ type session struct {
 	authorizer egress.Authorizer
 	env        map[string]string // of its process
 
-	open   bool   // guarded by in.mu
-	err    *Error // likewise, and fixed before ended is closed
-	opened chan struct{}
-	ended  chan struct{}
+	sockets int    // guarded by in.mu
+	open    bool   // likewise
+	err     *Error // likewise, and fixed before ended is closed
+	opened  chan struct{}
+	ended   chan struct{}
 
 	child   atomic.Pointer[child]
 	closing atomic.Bool

@@ -69,7 +69,7 @@ func TestSSERefusals(t *testing.T) {
 		s := newScript(t)
 		var answering sync.WaitGroup
 		answering.Go(func() { c.answer(<-s.visits) })
-		expectDialError(t, newDialer(t, builtinPlugin("sse"), config.Transport{URL: s.url}), c.reason, c.text)
+		expectDialError(t, newDialer(t, builtinPlugin("sse"), config.Transport{URL: s.url}), transport.Credentials{}, c.reason, c.text)
 		answering.Wait()
 	}
 }

@@ -1,7 +1,6 @@
 package transport_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,27 +21,15 @@ func TestStdioWithSDK(t *testing.T) {
 	dialWith(t, d).handshake().exercise() // on a new instance
 }
 
-func expectDialError(t *testing.T, d *transport.Dialer, reason transport.Reason, text string) {
-	t.Helper()
-	p := newPeer(t)
-	_, err := d.Dial(t.Context(), p, transport.Credentials{})
-	if failure, ok := errors.AsType[*transport.Error](err); !ok || failure.Reason != reason || !strings.Contains(failure.Text, text) {
-		t.Fatalf("got %#v, want reason %d with %q", err, reason, text)
-	}
-	if len(p.arrivals) > 0 {
-		t.Errorf("a session that never opened gave %v", <-p.arrivals)
-	}
-}
-
 func TestStdioMissingCommand(t *testing.T) {
 	d := newDialer(t, builtinPlugin("stdio"), config.Transport{Command: "no-such-wfmcp-server"})
-	expectDialError(t, d, transport.Unreachable, "no-such-wfmcp-server")
+	expectDialError(t, d, transport.Credentials{}, transport.Unreachable, "no-such-wfmcp-server")
 }
 
 func TestStdioWithoutGrant(t *testing.T) {
 	p := builtinPlugin("stdio")
 	p.Grants = plugin.Grants{}
-	expectDialError(t, newDialer(t, p, child("echo")), transport.Unreachable, `plugin "stdio" lacks the process grant`)
+	expectDialError(t, newDialer(t, p, child("echo")), transport.Credentials{}, transport.Unreachable, `plugin "stdio" lacks the process grant`)
 }
 
 func TestStdioDeathComesAfterItsLines(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package transport runs a connection's transport plugin and lends it the
-// processes, HTTP requests and timers that it asks for. A transport only moves
-// messages: matching replies, handshakes and cancellation live in the pool.
+// processes, HTTP requests, sockets and timers that it asks for. A transport only
+// moves messages: matching replies, handshakes and cancellation live in the pool.
 package transport
 
 import "github.com/wfmcp/wfmcp/internal/wire"

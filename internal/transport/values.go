@@ -45,6 +45,10 @@ func (in *instance) attr(g *sandbox.Guest, handle, nameAt, nameSize, at, size in
 		value = r.attr(name)
 	case *request:
 		value = r.attr(name)
+	case *socket:
+		if field, ok := strings.CutPrefix(name, "header:"); ok {
+			value = r.header.Get(field)
+		}
 	}
 	if e := &in.event; handle != 0 && (e.kind == eventEstablished && name == "version" && handle == e.session.handle ||
 		handle == e.source && (e.kind == eventMessage && name == "event" || e.kind == eventEnd && name == "error")) {

@@ -91,6 +91,14 @@ func (p Parser) ReadAll(r io.Reader, size int64) (*Message, error) {
 		}
 		return p.Parse(raw), nil
 	}
+	return p.read(r, false)
+}
+
+// ReadFrame is ReadAll for one message of many on a stream. It reads one that is
+// too large to its end, to find the call that it fails.
+func (p Parser) ReadFrame(r io.Reader) (*Message, error) { return p.read(r, true) }
+
+func (p Parser) read(r io.Reader, toEnd bool) (*Message, error) {
 	f := frame{parser: p}
 	defer f.release()
 	chunk := pieces.Get().(*[pieceSize]byte)
@@ -98,7 +106,7 @@ func (p Parser) ReadAll(r io.Reader, size int64) (*Message, error) {
 	for {
 		n, err := r.Read(chunk[:])
 		f.write(chunk[:n])
-		if errors.Is(err, io.EOF) || f.skimmer != nil {
+		if errors.Is(err, io.EOF) || f.skimmer != nil && !toEnd {
 			return f.finish(nil), nil
 		}
 		if err != nil {

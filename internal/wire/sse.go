@@ -6,6 +6,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -35,7 +36,19 @@ type EventReader struct {
 
 // NewEventReader returns a reader of the events in r.
 func NewEventReader(r io.Reader, p Parser) *EventReader {
-	return &EventReader{in: bufio.NewReaderSize(r, 2*maxField), data: frame{parser: p}}
+	in := eventBuffers.Get().(*bufio.Reader)
+	in.Reset(r)
+	return &EventReader{in: in, data: frame{parser: p}}
+}
+
+// eventBuffers spares a buffer for each reply that comes as an event stream.
+var eventBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*maxField) }}
+
+// Release hands the reader's buffer on. Its events stay valid; the reader does not.
+func (r *EventReader) Release() {
+	r.in.Reset(nil)
+	eventBuffers.Put(r.in)
+	r.in = nil
 }
 
 // Next returns the next event that has any field. One that the end of the

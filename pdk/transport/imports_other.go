@@ -15,6 +15,7 @@ func hostKeep(_ int64) int64             { return noHost }
 func hostDrop(_ int64) int64             { return noHost }
 func hostSpawn(_ int64) int64            { return noHost }
 func hostHTTP(_, _, _, _ int64) int64    { return noHost }
+func hostSocket(_, _, _ int64) int64     { return noHost }
 func hostWrite(_, _ int64) int64         { return noHost }
 func hostTimer(_, _ int64) int64         { return noHost }
 func hostOpened(_ int64) int64           { return noHost }

@@ -29,6 +29,9 @@ func hostSpawn(session int64) int64
 //go:wasmimport extism:host/user transport_http
 func hostHTTP(session, head, headLen, body int64) int64
 
+//go:wasmimport extism:host/user transport_socket
+func hostSocket(session, head, headLen int64) int64
+
 //go:wasmimport extism:host/user transport_write
 func hostWrite(stream, message int64) int64
 

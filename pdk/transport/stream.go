@@ -8,7 +8,8 @@ type StreamHandler interface {
 	// Ready says that the process runs, or gives the HTTP status and whether
 	// the body is an event stream.
 	Ready(status int, events bool)
-	// Receive takes a line, a server-sent event or a whole HTTP body.
+	// Receive takes a line, a server-sent event, a whole HTTP body or a socket's
+	// message.
 	Receive(Incoming)
 	// End is the last event, after which the host drops the stream.
 	End(Ending)
@@ -37,7 +38,8 @@ const (
 	Unstarted
 )
 
-// A Stream is a child process or an HTTP exchange. The zero Stream is dropped.
+// A Stream is a child process, an HTTP exchange or a WebSocket. The zero Stream
+// is dropped.
 type Stream struct {
 	g      *guest
 	handle int64
@@ -60,6 +62,13 @@ func (s *Session) HTTP(method, reference, headers string, body Message, h Stream
 	return g.stream(hostHTTP(s.handle, address(g.in), int64(len(g.in)), body.handle), h)
 }
 
+// Socket opens a WebSocket, and needs the socket grant for its origin. The
+// reference and headers are as for HTTP. Ready has the status 101 if it opened.
+func (s *Session) Socket(reference, headers string, h StreamHandler) (Stream, error) {
+	at, size := s.g.stage("GET " + reference + "\n" + headers)
+	return s.g.stream(hostSocket(s.handle, at, size), h)
+}
+
 func (g *guest) stream(handle int64, h StreamHandler) (Stream, error) {
 	if err := g.check(handle); err != nil {
 		return Stream{}, err
@@ -68,7 +77,7 @@ func (g *guest) stream(handle int64, h StreamHandler) (Stream, error) {
 	return Stream{g, handle}, nil
 }
 
-// Write sends a message to a process that is ready, as one line.
+// Write sends a message to a process or a socket that is ready.
 func (st Stream) Write(m Message) error {
 	if status := hostWrite(st.handle, m.handle); status < 0 {
 		return st.g.check(status)
@@ -76,7 +85,7 @@ func (st Stream) Write(m Message) error {
 	return nil
 }
 
-// Drop stops the process or cancels the request.
+// Drop stops the process, cancels the request or closes the socket.
 func (st Stream) Drop() {
 	if st.handle != 0 {
 		hostDrop(st.handle)

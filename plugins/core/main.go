@@ -11,6 +11,7 @@ import (
 	"github.com/wfmcp/wfmcp/plugins/transport/http"
 	"github.com/wfmcp/wfmcp/plugins/transport/sse"
 	"github.com/wfmcp/wfmcp/plugins/transport/stdio"
+	"github.com/wfmcp/wfmcp/plugins/transport/websocket"
 )
 
 // main never runs: the host calls the exports.
@@ -24,6 +25,8 @@ func open(s *transport.Session) (transport.Handler, error) {
 		return http.Open(s)
 	case "sse":
 		return sse.Open(s)
+	case "websocket":
+		return websocket.Open(s)
 	default:
 		return nil, errors.New("this module holds no transport named " + name)
 	}

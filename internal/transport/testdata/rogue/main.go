@@ -42,6 +42,9 @@ func hostSpawn(session int64) int64
 //go:wasmimport extism:host/user transport_http
 func hostHTTP(session, head, headLen, body int64) int64
 
+//go:wasmimport extism:host/user transport_socket
+func hostSocket(session, head, headLen int64) int64
+
 //go:wasmimport extism:host/user transport_write
 func hostWrite(stream, message int64) int64
 
@@ -150,6 +153,8 @@ func call(function string, a []int64) int64 {
 		return hostSpawn(a[0])
 	case "http":
 		return hostHTTP(a[0], a[1], a[2], a[3])
+	case "socket":
+		return hostSocket(a[0], a[1], a[2])
 	case "write":
 		return hostWrite(a[0], a[1])
 	case "timer":
