@@ -19,11 +19,13 @@ import (
 	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/events"
 	"github.com/wfmcp/wfmcp/internal/frontend"
+	"github.com/wfmcp/wfmcp/internal/node"
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/process"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
 	"github.com/wfmcp/wfmcp/internal/store"
+	"github.com/wfmcp/wfmcp/internal/vault"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
@@ -55,6 +57,7 @@ type App struct {
 	secrets *secrets
 
 	store     *store.Store
+	vault     *vault.Vault
 	events    *events.Bus
 	engine    *sandbox.Engine
 	plugins   plugin.Registry
@@ -68,6 +71,9 @@ type App struct {
 	config   *config.Config     // the last that was applied
 	dialers  map[string]*dialer // by fingerprint
 	retired  bool               // the dialers are closed for good
+
+	nodes    node.Library
+	wrappers wrappers
 
 	contributors []contributor // of system sources
 
@@ -100,6 +106,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 			a.log.Error("cannot close the store", "error", err)
 		}
 	})
+	a.vault = vault.New(a.store, o.StateDir)
 	limits := o.Config.Limits
 	a.events = events.New(events.Options{Store: a.store, History: limits.EventHistory, Logger: a.log})
 	a.onClose(a.events.Close)
@@ -125,6 +132,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 		Arrivals: a.awaitPulls,
 	})
 	a.onClose(a.broker.Close)
+	a.startNodes()
 	a.frontend = frontend.New(frontend.Options{
 		Parser: a.parser(), MaxClients: limits.MaxClients, ClientTimeout: limits.ClientTimeout,
 	})

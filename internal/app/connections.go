@@ -10,7 +10,6 @@ import (
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/config"
-	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/transport"
@@ -83,10 +82,16 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 		Trusted:     connection.Trusted, Pin: catalog.Pinning(connection.Pin),
 		IncludeTools: connection.IncludeTools, ExcludeTools: connection.ExcludeTools,
 	}
+	if connection.Transport.Source != "" {
+		d.Kind, d.Transport = catalog.Plugin, connection.Transport.Source
+		// A source asks nothing of a client, so all share a session, and there is no era to find out.
+		connection.Session, connection.Era = string(pool.Shared), "legacy"
+	}
 	if !d.Enabled {
 		return d
 	}
-	p, err := a.plugins.Get(plugin.Transport, connection.Transport.Plugin)
+	a.wrappers.choose(connection)
+	p, err := a.servingPlugin(connection.Transport)
 	if err == nil {
 		err = p.Manifest.CheckConfig(connection.Transport.Config)
 	}
@@ -94,14 +99,9 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 		d.Enabled, d.Problem = false, err.Error()
 		return d
 	}
-	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Grants, p.Manifest.Version)
+	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Grants, p.Manifest.Version, connection.Auth.Personal)
 	if dialers[fingerprint] = a.dialers[fingerprint]; dialers[fingerprint] == nil {
-		parser := a.parser()
-		parser.Lenient = true
-		dialers[fingerprint] = &dialer{Dialer: transport.NewDialer(transport.Options{
-			Engine: a.engine, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
-			Parser: parser, Log: a.log, Processes: &a.processes,
-		})}
+		dialers[fingerprint] = &dialer{opener: a.newOpener(p, connection), personal: connection.Auth.Personal}
 	}
 	d.Spec = pool.Spec{
 		Fingerprint: fingerprint, Dial: dialers[fingerprint].dial, Process: connection.Transport.Command != "",
@@ -122,15 +122,21 @@ func (a *App) fingerprint(parts ...any) string {
 
 // A dialer is closed once it is out of the config and its last session is over.
 type dialer struct {
-	*transport.Dialer
+	opener
+	personal bool // each principal has credentials of their own
+
 	mu      sync.Mutex
 	open    int
 	retired bool
 }
 
-func (d *dialer) dial(ctx context.Context, _ relay.Principal, r transport.Receiver) (transport.Conn, error) {
+func (d *dialer) dial(ctx context.Context, principal relay.Principal, r transport.Receiver) (transport.Conn, error) {
 	d.count(1)
-	conn, err := d.Dial(ctx, r, transport.Credentials{})
+	var credentials transport.Credentials
+	if d.personal {
+		credentials.Owner = principal.Name
+	}
+	conn, err := d.Dial(ctx, r, credentials)
 	if err != nil {
 		d.count(-1)
 		return nil, err

@@ -80,6 +80,9 @@ type Connection struct {
 	MaxConcurrent           int           `koanf:"max_concurrent" zero:"0"` // 0 is no limit
 	Roots                   Roots         `koanf:"roots"`
 
+	// Wrappers make node specs of its tools. The first that takes a tool has it.
+	Wrappers []Wrapper `koanf:"wrappers"`
+
 	// Trusted says that the server's annotations may be believed.
 	Trusted bool   `koanf:"trusted"`
 	Pin     string `koanf:"pin" enum:"warn,enforce,off" default:"warn"`
@@ -101,6 +104,9 @@ type Roots struct {
 // A Transport names a transport plugin and what the host lends it.
 type Transport struct {
 	Plugin string `koanf:"transport"` // stdio, http, sse, websocket, or another plugin's name
+	// Source names a source plugin, which serves the connection in place of a
+	// transport and a server. Plugin is then empty.
+	Source string `koanf:"source" json:",omitempty"`
 
 	Command    string
 	Args       []string

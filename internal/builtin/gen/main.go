@@ -27,6 +27,7 @@ const project = "github.com/wfmcp/wfmcp/"
 func modules() []string {
 	return []string{
 		"plugins/core",
+		"plugins/wrappers",
 	}
 }
 
