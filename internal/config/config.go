@@ -30,6 +30,8 @@ type Config struct {
 	Plugins  Plugins            `koanf:"plugins"`
 	Access   Access             `koanf:"access"`
 	Profiles map[string]Profile `koanf:"profiles"`
+	// Sinks take the broker's events.
+	Sinks Sinks `koanf:"sinks"`
 	// Defaults holds the settings that every connection starts from. It has
 	// no ID and names no server.
 	Defaults Connection `koanf:"defaults"`

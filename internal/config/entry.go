@@ -44,12 +44,12 @@ func (l *loader) connection(id string, n *node, from client, defaults *koanf.Koa
 	own := l.section(n.get(ownKey), reflect.TypeFor[Connection]())
 	l.merge(n, defaults.Copy(), &c, l.clientSettings(disabled), own)
 
-	if from == zed && n.first(urlKeys...) == nil && n.get("command") == nil && c.Transport.Plugin == "" && n.first("settings", "source") != nil {
+	if from == zed && n.first(urlKeys...) == nil && n.get("command") == nil && c.Transport.Plugin == "" && c.Transport.Source == "" && n.first("settings", "source") != nil {
 		l.warn(n, "passed over: a Zed extension provides this server; give it a command to use it here")
 		return c, false
 	}
 	l.transport(&c.Transport)
-	l.checkEntryKeys(c.Transport.Plugin != "")
+	l.checkEntryKeys(c.Transport.Plugin != "" || c.Transport.Source != "")
 	l.clientAuth(&c)
 	l.narrowTools(&c)
 	l.checkRestrictions(c.Transport)

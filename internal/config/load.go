@@ -133,7 +133,7 @@ func (l *loader) load(data []byte, format string) (*Config, error) {
 	cfg := &Config{Path: l.path}
 	own := l.root.get(ownKey)
 	settings := l.decode(own, cfg)
-	for _, key := range []string{"description", "transport", "config"} {
+	for _, key := range []string{"description", "transport", "source", "config"} {
 		if n := own.get("defaults", key); n != nil {
 			l.fail(n, "this describes one server; move it to that server's %q key", ownKey)
 		}

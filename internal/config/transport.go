@@ -33,6 +33,10 @@ func pluginFor(spelling string) string {
 func (l *loader) transport(t *Transport) {
 	e := l.entry
 	command, address := e.first("command"), e.first(urlKeys...)
+	if t.Source != "" {
+		l.source(t, command, address)
+		return
+	}
 	if t.Plugin == "" {
 		l.choosePlugin(t, command, address)
 	}
@@ -57,6 +61,22 @@ func (l *loader) transport(t *Transport) {
 }
 
 var socketURL = regexp.MustCompile(`(?i)^\s*wss?://`)
+
+// source reads the entry of a source plugin, which has at most a url.
+func (l *loader) source(t *Transport, command, address *node) {
+	switch {
+	case t.Plugin != "":
+		l.fail(l.entry.node, "names both wfmcp.source and wfmcp.transport; remove one")
+	case command != nil:
+		l.fail(command, "a source plugin runs in the sandbox, and starts no command; remove this, or wfmcp.source")
+	case address != nil:
+		t.Plugin = "http" // its url is held to the same rules
+		l.endpoint(t, address)
+		t.Plugin = ""
+	case l.entry.get("headers") != nil:
+		l.fail(l.entry.get("headers"), `these are sent only to the origin of "url"; add one`)
+	}
+}
 
 func (l *loader) choosePlugin(t *Transport, command, address *node) {
 	e := l.entry

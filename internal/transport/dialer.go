@@ -80,6 +80,9 @@ type Credentials struct {
 	// Env is called once by Dial, if the connection has a command. What it
 	// returns wins over the config's env.
 	Env func(context.Context) (map[string]string, error)
+	// Owner names the principal whose own these are, and is empty where all
+	// callers share them. A source plugin's memory and state are kept apart by it.
+	Owner string
 }
 
 // Dial opens a session, and returns when the plugin says that it takes messages.

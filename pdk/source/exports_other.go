@@ -3,4 +3,6 @@
 package source
 
 // Outside WebAssembly there is no host to tell.
+
 func hostProgress(_, _ uint64) uint64 { return 0 }
+func hostChanged(_, _ uint64) uint64  { return 0 }

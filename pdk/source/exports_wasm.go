@@ -7,6 +7,12 @@ import "github.com/wfmcp/wfmcp/pdk"
 //go:wasmimport extism:host/user source_progress
 func hostProgress(request, data uint64) uint64
 
+//go:wasmimport extism:host/user source_changed
+func hostChanged(request, data uint64) uint64
+
+//go:wasmexport wfmcp_source_describe
+func exportDescribe() int32 { return serve((*Source).describe) }
+
 //go:wasmexport wfmcp_source_list
 func exportList() int32 { return serve((*Source).list) }
 

@@ -75,26 +75,59 @@ func refusal(code int, format string, args ...any) any {
 	return map[string]any{"error": map[string]any{"code": code, "message": fmt.Sprintf(format, args...)}}
 }
 
-type listing struct {
-	Instructions string      `json:"instructions,omitempty"`
-	Tools        []*Tool     `json:"tools,omitempty"`
-	Resources    []*Resource `json:"resources,omitempty"`
-	Templates    []*Template `json:"resourceTemplates,omitempty"`
-	Prompts      []*Prompt   `json:"prompts,omitempty"`
+func (s *Source) describe(json.RawMessage) (any, error) {
+	return struct {
+		Instructions string `json:"instructions,omitempty"`
+		Tools        bool   `json:"tools"`
+		Resources    bool   `json:"resources"`
+		Prompts      bool   `json:"prompts"`
+	}{s.Instructions, s.tools != nil || s.ListTools != nil, s.resources != nil || s.templates != nil, s.prompts != nil}, nil
 }
 
-func (s *Source) list(json.RawMessage) (_ any, err error) {
-	l := listing{Instructions: s.Instructions, Templates: s.templates, Prompts: s.prompts}
-	if l.Tools, err = gather(s.tools, s.ListTools); err != nil {
-		return nil, err
+// A List is one of the things that a source lists.
+type List string
+
+// The lists.
+const (
+	Tools     List = "tools"
+	Resources List = "resources"
+	Templates List = "resourceTemplates"
+	Prompts   List = "prompts"
+)
+
+type listRequest struct {
+	List List `json:"list"`
+}
+
+func (s *Source) list(r listRequest) (_ any, err error) {
+	var items any
+	switch r.List {
+	case Tools:
+		items, err = s.allTools()
+	case Resources:
+		items, err = gather(s.resources, s.ListResources)
+	case Templates:
+		items = s.templates
+	case Prompts:
+		items = s.prompts
 	}
-	for _, t := range l.Tools {
-		if err := t.describe(); err != nil {
-			return nil, err
+	return map[List]any{r.List: items}, err
+}
+
+func (s *Source) allTools() ([]*Tool, error) {
+	tools, err := gather(s.tools, s.ListTools)
+	for _, t := range tools {
+		if err == nil {
+			err = t.describe()
 		}
 	}
-	l.Resources, err = gather(s.resources, s.ListResources)
-	return l, err
+	return tools, err
+}
+
+// Changed says that ListTools or ListResources would now return something else.
+// The host lists again when the running call ends, and tells its clients.
+func Changed(list List) {
+	_, _ = pdk.CallHost(hostChanged, listRequest{list}, nil, nil) // it fails only for a List that is none
 }
 
 func gather[T any](fixed []*T, list func() ([]T, error)) ([]*T, error) {

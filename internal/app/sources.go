@@ -1,0 +1,52 @@
+package app
+
+import (
+	"context"
+	"net/url"
+
+	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/guest"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/source"
+	"github.com/wfmcp/wfmcp/internal/transport"
+	"github.com/wfmcp/wfmcp/internal/vault"
+)
+
+// An opener opens a connection's sessions: by a transport, or in a source plugin.
+type opener interface {
+	Dial(context.Context, transport.Receiver, transport.Credentials) (transport.Conn, error)
+	Close()
+}
+
+// servingPlugin returns the plugin that a connection's sessions run on.
+func (a *App) servingPlugin(t config.Transport) (*plugin.Plugin, error) {
+	if t.Source != "" {
+		return a.plugins.Get(plugin.Source, t.Source)
+	}
+	return a.plugins.Get(plugin.Transport, t.Plugin)
+}
+
+func (a *App) newOpener(p *plugin.Plugin, connection config.Connection) opener {
+	parser := a.parser()
+	parser.Lenient = true
+	if p.Manifest.Kind == plugin.Transport {
+		return transport.NewDialer(transport.Options{
+			Engine: a.engine, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
+			Parser: parser, Log: a.log, Processes: &a.processes,
+		})
+	}
+	// The kind keeps its state from that of an auth plugin of the same name.
+	scope := vault.Scope{Plugin: "source/" + p.Manifest.Name, Connection: connection.ID}
+	if u, err := url.Parse(connection.Transport.URL); err == nil {
+		scope.Destination = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	}
+	return source.NewDialer(source.Options{
+		Engine: a.engine, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
+		Instances: connection.MaxConcurrent, Parser: parser, Log: a.log,
+		State: func(owner string) (keyValue, secret guest.State) {
+			own := scope
+			own.Principal = owner
+			return a.vault.Plain(own), a.vault.Secret(own)
+		},
+	})
+}
