@@ -72,6 +72,9 @@ func (b *Bus) Subscribe(name string, handle func(context.Context, Batch) error) 
 // Dropped counts the events that the handler failed or was too slow for.
 func (s *Subscription) Dropped() uint64 { return s.dropped.Load() }
 
+// Done is closed once the handler has returned for the last time.
+func (s *Subscription) Done() <-chan struct{} { return s.done }
+
 // Close gives the handler five seconds to take what has been published, then
 // cancels its context and drops the rest. The handler must not call it.
 func (s *Subscription) Close() {
