@@ -32,7 +32,7 @@ func (a *App) vetPlugin(ctx context.Context, p *plugin.Plugin) error {
 	if builtIn {
 		return fmt.Errorf("%s cannot take the name of a built-in plugin; rename it", p)
 	}
-	return a.engine.Compile(ctx, p)
+	return a.checkModule(ctx, p, held)
 }
 
 // offerBundles offers the pinned bundles, and then the installed ones.

@@ -109,7 +109,7 @@ func (a *App) followFolders(watcher *fsnotify.Watcher) {
 	}
 }
 
-// rereadFolder takes up a rebuilt plugin once it has compiled.
+// rereadFolder takes up a rebuilt plugin once it has passed checkModule.
 func (a *App) rereadFolder(path string) {
 	a.applying.Lock()
 	f := a.outside.folders[path]
@@ -126,7 +126,7 @@ func (a *App) rereadFolder(path string) {
 		if old != nil && old.Digest == p.Digest && reflect.DeepEqual(old.Manifest, p.Manifest) {
 			return
 		}
-		if err = a.engine.Compile(a.outside.life, p); err != nil {
+		if err = a.checkModule(a.outside.life, p, old); err != nil {
 			err = &plugin.Absence{Kind: p.Manifest.Kind, Name: p.Manifest.Name, Cause: err}
 		}
 	}

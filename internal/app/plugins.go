@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
+	"github.com/hashicorp/go-hclog"
 
+	"github.com/wfmcp/wfmcp/internal/guest"
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/store"
 )
@@ -130,6 +133,34 @@ func (a *App) register(o *offer) {
 		}
 	}
 	a.outside.reported = problems
+}
+
+// checkModule says why a plugin is not fit to take the place of old, which may be nil.
+func (a *App) checkModule(ctx context.Context, p, old *plugin.Plugin) error {
+	exports, err := a.engine.Exports(ctx, p)
+	if err != nil {
+		return err
+	}
+	prefix := "wfmcp_" + string(p.Manifest.Kind)
+	if !slices.ContainsFunc(exports, func(name string) bool { return strings.HasPrefix(name, prefix) }) {
+		return fmt.Errorf("%s exports nothing that starts with %s; correct the kind in its %s", p, prefix, plugin.ManifestFile)
+	}
+	if old == nil {
+		return nil
+	}
+	// A trial has no settings or grants, so a failure counts only if old needs none.
+	if err := a.tryStart(ctx, *p); err != nil && a.tryStart(ctx, *old) == nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (a *App) tryStart(ctx context.Context, p plugin.Plugin) error {
+	p.Grants = plugin.Grants{}
+	trial := guest.NewPool(guest.Options{Engine: a.engine, Plugin: &p, Log: hclog.NewNullLogger()})
+	defer trial.Close()
+	_, err := trial.Has(ctx, "")
+	return err
 }
 
 // PluginProblems says what is wrong with the plugins that are not built in.

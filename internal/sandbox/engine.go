@@ -76,6 +76,16 @@ func (e *Engine) Compile(ctx context.Context, p *plugin.Plugin) error {
 	return err
 }
 
+// Exports is Compile, and returns the names of the functions that the module exports.
+func (e *Engine) Exports(ctx context.Context, p *plugin.Plugin) ([]string, error) {
+	m, err := e.acquire(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	defer e.release(m)
+	return slices.Clone(m.exports), nil
+}
+
 // Close closes every instance, and frees the compiled code.
 func (e *Engine) Close() {
 	e.mu.Lock()
