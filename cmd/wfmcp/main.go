@@ -48,6 +48,8 @@ func rootCommand() *cobra.Command {
 		toolsCommand(g),
 		callCommand(g),
 		statusCommand(g),
+		eventsCommand(g),
+		adminCommand(g),
 		pluginCommand(g),
 		bundleCommand(g),
 	)

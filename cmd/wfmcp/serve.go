@@ -8,6 +8,7 @@ import (
 
 func serveCommand(g *globals) *cobra.Command {
 	var address string
+	var admin, adminExec bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve every configured server, on stdio or over HTTP",
@@ -20,7 +21,9 @@ func serveCommand(g *globals) *cobra.Command {
 				return err
 			}
 			ctx := cmd.Context()
-			broker, err := app.New(ctx, g.options(cmd, c))
+			options := g.options(cmd, c)
+			options.Admin, options.AdminExec = admin || adminExec, adminExec
+			broker, err := app.New(ctx, options)
 			if err != nil {
 				return err
 			}
@@ -36,5 +39,7 @@ func serveCommand(g *globals) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&address, "http", "", "serve HTTP on `ADDR`, such as 127.0.0.1:8080, instead of stdio")
+	cmd.Flags().BoolVar(&admin, "admin", false, "offer the tools of wf.admin to MCP clients that are admins")
+	cmd.Flags().BoolVar(&adminExec, "admin-exec", false, "as --admin, and let them store connections that run commands or read variables and files here")
 	return cmd
 }

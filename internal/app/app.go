@@ -24,6 +24,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/process"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
+	"github.com/wfmcp/wfmcp/internal/sink"
 	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/vault"
 	"github.com/wfmcp/wfmcp/internal/wire"
@@ -46,6 +47,11 @@ type Options struct {
 	Log io.Writer
 	// LogLevel overrides the config's.
 	LogLevel string
+	// Admin offers wf.admin to MCP clients. AdminExec lets them store connections
+	// that start commands, or read this machine's variables and files.
+	Admin, AdminExec bool
+	// Profile limits the clients of ServeStream, unless it is empty.
+	Profile string
 }
 
 // An App is one broker. It starts no upstream until one is needed.
@@ -68,7 +74,7 @@ type App struct {
 	frontend  *frontend.Server
 
 	applying sync.Mutex
-	config   *config.Config     // the last that was applied
+	config   *config.Config     // the last that was applied, with the stored connections
 	dialers  map[string]*dialer // by fingerprint
 	retired  bool               // the dialers are closed for good
 
@@ -76,6 +82,8 @@ type App struct {
 	wrappers wrappers
 
 	contributors []contributor // of system sources
+	admin        adminState
+	sinks        *sink.Set
 
 	access accessState
 
@@ -115,6 +123,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 		CacheDir: filepath.Join(o.StateDir, "cache"), Logger: a.log, Memory: limits.PluginMemory, Timeout: limits.PluginTimeout,
 	})
 	a.onClose(a.engine.Close)
+	a.startSinks()
 	for _, p := range builtin.Plugins() {
 		if err := a.plugins.Add(p); err != nil {
 			return nil, fmt.Errorf("registering the built-in plugins: %w", err)
@@ -133,10 +142,14 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	})
 	a.onClose(a.broker.Close)
 	a.startNodes()
+	a.startAdmin(o)
 	a.frontend = frontend.New(frontend.Options{
 		Parser: a.parser(), MaxClients: limits.MaxClients, ClientTimeout: limits.ClientTimeout,
 	})
 	a.onClose(a.frontend.Close)
+	if err := a.startAccess(o); err != nil {
+		return nil, err
+	}
 	a.onClose(a.startPlugins())
 	if err := a.Apply(ctx, o.Config); err != nil {
 		return nil, err

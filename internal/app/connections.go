@@ -25,7 +25,10 @@ func (a *App) Apply(ctx context.Context, c *config.Config) error {
 		a.log.Warn(warning)
 	}
 	a.config = c
-	a.broker.Policy().SetProfiles(c.Profiles)
+	a.admin.file.Store(c)
+	if err := a.applyAccess(ctx, c); err != nil {
+		return err
+	}
 	if err := a.loadPlugins(ctx); err != nil {
 		return err
 	}
@@ -46,12 +49,12 @@ func (a *App) redefine(ctx context.Context) error {
 // defineSources makes the catalog anew from the config and the plugins. The
 // caller holds a.applying.
 func (a *App) defineSources(ctx context.Context) error {
-	c := a.config
-	dialers := map[string]*dialer{}
-	definitions, err := a.systemSources(ctx)
+	definitions, err := a.applyRegistry(ctx)
 	if err != nil {
 		return err
 	}
+	a.defineSinks()
+	c, dialers := a.config, map[string]*dialer{}
 	for _, connection := range c.Connections {
 		d := a.define(c, connection, dialers)
 		if d.Problem != "" {

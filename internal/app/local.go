@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
+	"github.com/wfmcp/wfmcp/internal/admin"
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -39,7 +39,7 @@ func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, 
 	for _, s := range sources {
 		listing := s.Listing(client)
 		if listing == nil {
-			missing = append(missing, describe(s, client))
+			missing = append(missing, admin.StatusOf(s, client))
 			continue
 		}
 		for _, item := range listing.Lists[protocol.Tools].All {
@@ -54,6 +54,14 @@ func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, 
 
 // Call calls a tool with a JSON object, and returns its raw result.
 func (a *App) Call(ctx context.Context, name string, arguments []byte) ([]byte, error) {
+	request, err := a.toolRequest(name, arguments)
+	if err != nil {
+		return nil, err
+	}
+	return relay.Do(ctx, a.broker.Merged(), localClient(), request)
+}
+
+func (a *App) toolRequest(name string, arguments []byte) (*wire.Message, error) {
 	if len(arguments) == 0 {
 		arguments = protocol.Empty()
 	}
@@ -68,67 +76,17 @@ func (a *App) Call(ctx context.Context, name string, arguments []byte) ([]byte, 
 	if request.Err != nil {
 		return nil, request.Err
 	}
-	return relay.Do(ctx, a.broker.Merged(), localClient(), request)
+	return request, nil
 }
 
 // A Status says how one connection is doing.
-type Status struct {
-	ID        string `json:"id"`
-	Transport string `json:"transport"`
-	// State is disabled, stopped, starting, ready or failed.
-	State     string `json:"state"`
-	Server    string `json:"server,omitempty"`
-	Protocol  string `json:"protocol_version,omitempty"`
-	Tools     int    `json:"tools"`
-	Prompts   int    `json:"prompts"`
-	Resources int    `json:"resources"`
-	Error     string `json:"error,omitempty"`
-	Stderr    string `json:"stderr,omitempty"`
-}
-
-func describe(s *catalog.Source, client *relay.Client) Status {
-	health := s.StatusFor(client.Principal)
-	status := Status{ID: s.ID, Transport: s.Transport, State: health.State, Error: health.Error, Stderr: health.Stderr}
-	if l := s.Listing(client); l != nil {
-		status.Server, status.Protocol = wire.String(wire.Get(l.Server.Info(), "name")), l.Server.Version
-		status.Tools, status.Prompts = len(l.Lists[protocol.Tools].All), len(l.Lists[protocol.Prompts].All)
-		status.Resources = len(l.Lists[protocol.Resources].All) + len(l.Lists[protocol.Templates].All)
-	}
-	return status
-}
+type Status = admin.Status
 
 // Statuses asks each enabled connection for its lists, on its pooled session, and
 // waits so long for the answers. With no patience it starts nothing.
 func (a *App) Statuses(ctx context.Context, patience time.Duration) []Status {
-	const parallel = 32
 	a.awaitPulls(ctx, patience, true)
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	client, sources := localClient(), upstreams(a.broker.Catalog().Sources())
-	statuses, turns := make([]Status, len(sources)), make(chan struct{}, parallel)
-	var probing sync.WaitGroup
-	for i, s := range sources {
-		turns <- struct{}{}
-		probing.Go(func() {
-			defer func() { <-turns }()
-			if !s.Enabled || ctx.Err() != nil {
-				statuses[i] = describe(s, client)
-				return
-			}
-			err := s.Refresh(ctx, client)
-			switch statuses[i] = describe(s, client); {
-			case err == nil:
-				statuses[i].State = "ready" // also where its session lasted for one call only
-			case statuses[i].Error != "":
-			case ctx.Err() != nil:
-				statuses[i].Error = fmt.Sprintf("no answer within %v", patience)
-			default:
-				statuses[i].State, statuses[i].Error = "failed", err.Error()
-			}
-		})
-	}
-	probing.Wait()
-	return statuses
+	return admin.Probe(ctx, localClient(), upstreams(a.broker.Catalog().Sources()), patience)
 }
 
 // Plugins returns every plugin that the broker can run.

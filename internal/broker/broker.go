@@ -4,6 +4,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -94,7 +95,9 @@ func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call
 		started.Kind, started.Method, started.Input = events.NotificationSent, m.Method, m.Params()
 	case m.Method == protocol.CallTool:
 		started.Kind, r.completed, r.failed = events.ToolCallStarted, events.ToolCallCompleted, events.ToolCallFailed
-		started.Input = m.Arguments()
+		if !slices.Contains(t.Source.SecretTools, t.Local) {
+			started.Input = m.Arguments()
+		}
 	case m.Method == protocol.GetPrompt:
 		started.Kind, r.completed, r.failed = events.PromptGetStarted, events.PromptGetCompleted, events.PromptGetFailed
 		started.Input = m.Arguments()

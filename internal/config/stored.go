@@ -41,7 +41,7 @@ var (
 	}
 	// remoteKeys say where it leads. What a plugin may reach is the caller's to check.
 	remoteKeys = slices.Concat(urlKeys, []string{
-		"type", "wfmcp.owner", "wfmcp.transport", "wfmcp.config", "wfmcp.source", "wfmcp.auth", "wfmcp.wrapper",
+		"type", "wfmcp.owner", "wfmcp.transport", "wfmcp.config", "wfmcp.source", "wfmcp.auth", "wfmcp.wrappers",
 	})
 )
 

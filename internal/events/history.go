@@ -26,6 +26,9 @@ const (
 	followPoll = 200 * time.Millisecond
 )
 
+// MaxLimit is the most events that one read returns.
+const MaxLimit = historyEvents
+
 // Store keeps batches of events, which it numbers from 1 across processes.
 type Store interface {
 	// AppendEvents adds a batch that advances the numbering by count, and removes

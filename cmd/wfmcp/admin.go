@@ -1,0 +1,76 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/admin"
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/system"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+func adminCommand(g *globals) *cobra.Command {
+	return listing(&cobra.Command{
+		Use:   "admin [TOOL [JSON]]",
+		Short: "Look into the broker, and change its sources",
+		Long: "List the tools of wf.admin, or run one with a JSON object of arguments, or - to read that from stdin.\n" +
+			"A change reaches the running brokers on the same state folder within a second.",
+		Example: `  wfmcp admin
+  wfmcp admin list_sources
+  wfmcp admin disable_source '{"id":"github.work"}'
+  wfmcp admin add_connection '{"id":"docs","definition":{"url":"https://example.com/mcp"}}'`,
+		Args: cobra.MaximumNArgs(2),
+		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			tools := broker.AdminTools()
+			if len(args) == 0 {
+				return listAdminTools(cmd, tools)
+			}
+			name := strings.TrimPrefix(args[0], admin.ID+".")
+			if !slices.ContainsFunc(tools, func(t system.Tool) bool { return t.Name == name }) {
+				return fmt.Errorf("%.100q is no admin tool; wfmcp admin lists them", name)
+			}
+			arguments, err := jsonArgument(cmd, strings.Join(args[1:], ""))
+			if err != nil {
+				return err
+			}
+			result, err := broker.Admin(cmd.Context(), name, arguments)
+			if err != nil {
+				return err
+			}
+			if wire.IsTrue(wire.Get(result, "isError")) {
+				return errors.New(resultText(result))
+			}
+			output := wire.Get(result, "structuredContent")
+			if err := printJSON(cmd.OutOrStdout(), json.RawMessage(output)); err != nil || !wire.IsTrue(wire.Get(output, "result", "isError")) {
+				return err
+			}
+			return errors.New("the server's tool reported an error")
+		}),
+	})
+}
+
+func listAdminTools(cmd *cobra.Command, tools []system.Tool) error {
+	var definitions []json.RawMessage
+	for _, t := range tools {
+		definitions = append(definitions, t.Definition())
+	}
+	return printList(cmd, definitions, []string{"TOOL", "ARGUMENTS", "DESCRIPTION"}, func(d json.RawMessage) []any {
+		var names []string
+		required := string(wire.Get(d, "inputSchema", "required"))
+		for name := range wire.Members(wire.Get(d, "inputSchema", "properties")) {
+			if strings.Contains(required, `"`+name+`"`) {
+				names = append(names, name)
+			} else if !slices.Contains(names, "…") {
+				names = append(names, "…")
+			}
+		}
+		sentence, _, _ := strings.Cut(wire.String(wire.Get(d, "description")), ". ")
+		return []any{wire.String(wire.Get(d, "name")), strings.Join(names, " "), strings.TrimSuffix(sentence, ".")}
+	})
+}

@@ -1,0 +1,126 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wfmcp/wfmcp/internal/admin"
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/store"
+	"github.com/wfmcp/wfmcp/internal/system"
+)
+
+type adminState struct {
+	registry *admin.Registry
+	// file is the last config as it was applied, without stored connections.
+	file  atomic.Pointer[config.Config]
+	tools func() []system.Tool
+	// wanted is false until wf.admin is served or called, so that no other broker
+	// spends its start on deriving schemas.
+	wanted atomic.Bool
+	// console makes the command line's calls, which may use this machine.
+	console *relay.Client
+}
+
+func (a *App) startAdmin(o Options) {
+	s := &a.admin
+	s.registry, s.console = admin.NewRegistry(a.store, a.vault), localClient()
+	s.wanted.Store(o.Admin)
+	s.tools = sync.OnceValue(func() []system.Tool {
+		return admin.Tools(admin.Options{
+			Broker: a.broker, Registry: s.registry, Nodes: a.nodes, Events: a.events, History: a.store, Parser: a.parser(),
+			File: s.file.Load, Redefine: a.redefine, Check: a.checkPlugins, Sinks: a.sinks.Statuses,
+			Local: func(caller *relay.Client) bool { return o.AdminExec || caller == s.console },
+		})
+	})
+	a.contribute(func(context.Context) ([]catalog.Definition, error) {
+		if !s.wanted.Load() {
+			return nil, nil
+		}
+		return []catalog.Definition{admin.Define(o.Admin, s.tools())}, nil
+	})
+	a.onClose(a.store.Watch(store.RegistryTopic, func() {
+		if err := a.redefine(context.Background()); err != nil {
+			a.log.Error("cannot apply a change of sources", "error", err)
+		}
+	}))
+}
+
+// applyRegistry gives a.config the connections that are in force, stored ones
+// too, and returns the system sources with their switches. The caller holds a.applying.
+func (a *App) applyRegistry(ctx context.Context) ([]catalog.Definition, error) {
+	state, err := a.admin.registry.Load(ctx, a.admin.file.Load())
+	if err != nil {
+		return nil, err
+	}
+	a.config = state.Config
+	a.keepSecret("stored connections", state.Config.Secrets...)
+	for _, warning := range state.Config.Warnings {
+		a.log.Warn(warning)
+	}
+	definitions, err := a.systemSources(ctx)
+	for i, d := range definitions {
+		definitions[i].Enabled = d.Enabled && !state.SwitchedOff(d.ID)
+	}
+	return definitions, err
+}
+
+// checkPlugins holds a connection to its plugins' schemas. For a caller who is
+// not local, none of them may start a process or be pointed at a folder.
+func (a *App) checkPlugins(c config.Connection, local bool) error {
+	var faults []error
+	check := func(p *plugin.Plugin, err error, settings json.RawMessage) {
+		if err == nil {
+			err = p.Manifest.CheckConfig(settings)
+		}
+		if err == nil && !local && (p.Grants.Process || namesFolder(p.Grants.File, settings)) {
+			err = fmt.Errorf("%s would use the broker's machine; %w", p, config.ErrNeedsLocal)
+		}
+		faults = append(faults, err)
+	}
+	p, err := a.servingPlugin(c.Transport)
+	check(p, err, c.Transport.Config)
+	if c.Auth.Plugin != "" && c.Auth.Plugin != config.NoAuth {
+		p, err := a.plugins.Get(plugin.Auth, c.Auth.Plugin)
+		check(p, err, c.Auth.Config)
+	}
+	for _, w := range c.Wrappers {
+		p, err := a.plugins.Get(plugin.Wrapper, w.Plugin)
+		check(p, err, w.Config)
+	}
+	return errors.Join(faults...)
+}
+
+// namesFolder lets a URL pass, since one setting may take either.
+func namesFolder(grants plugin.Files, settings json.RawMessage) bool {
+	named := plugin.Scope{Settings: slices.Concat(grants.Read.Settings, grants.Write.Settings)}.Resolve(settings)
+	return slices.ContainsFunc(named, func(name string) bool {
+		return strings.Contains(name, "..") || !strings.HasPrefix(name, "https://") && !strings.HasPrefix(name, "http://")
+	})
+}
+
+// AdminTools returns the tools of wf.admin.
+func (a *App) AdminTools() []system.Tool { return a.admin.tools() }
+
+// Admin calls a tool of wf.admin as the owner of this machine, and returns its raw result.
+func (a *App) Admin(ctx context.Context, tool string, arguments []byte) ([]byte, error) {
+	if !a.admin.wanted.Swap(true) {
+		if err := a.redefine(ctx); err != nil {
+			return nil, err
+		}
+	}
+	request, err := a.toolRequest(admin.ID+"."+tool, arguments)
+	if err != nil {
+		return nil, err
+	}
+	return relay.Do(ctx, a.broker.Admin(), a.admin.console, request)
+}
