@@ -28,6 +28,7 @@ func modules() []string {
 	return []string{
 		"plugins/core",
 		"plugins/wrappers",
+		"plugins/sink",
 	}
 }
 
