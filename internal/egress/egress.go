@@ -29,6 +29,9 @@ type Options struct {
 	// TLS and Proxy are the connection's, as in config.Transport.
 	TLS   config.ClientTLS
 	Proxy config.Proxy
+	// Network, if it is set, answers each hop that the grant allows, and nothing
+	// is dialled. It is how a plugin's test plays the servers.
+	Network http.RoundTripper
 }
 
 // A Client is safe for concurrent use.
@@ -44,6 +47,7 @@ type Client struct {
 	secrets      *strings.Replacer
 	refused      refusedValues
 	routes       routes
+	network      http.RoundTripper
 	seenInPublic atomic.Bool // the connection's own origin
 }
 
@@ -53,7 +57,7 @@ func New(o Options) (*Client, error) {
 	if err != nil { // its text would repeat the URL
 		return nil, errors.New("the url is malformed; write it as https://host/path")
 	}
-	c := &Client{base: base, shown: display(base), credentials: http.Header{}, plugin: o.Plugin, config: o.Config}
+	c := &Client{base: base, shown: display(base), credentials: http.Header{}, plugin: o.Plugin, config: o.Config, network: o.Network}
 	base.Scheme = httpScheme(base.Scheme)
 	c.origin = origin(base)
 	if err := c.buildRoutes(o.TLS, o.Proxy); err != nil {
@@ -102,7 +106,8 @@ type Request struct {
 var ErrMalformed = errors.New("malformed request")
 
 // NewRequest checks a request without any I/O. The reference is resolved
-// against the connection's URL. The body is its parts joined, and is not copied.
+// against the connection's URL, except that one that starts with "~/" is appended
+// to its path and query. The body is its parts joined, and is not copied.
 func (c *Client) NewRequest(method, reference string, header http.Header, body ...[]byte) (*Request, error) {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
@@ -124,6 +129,12 @@ func (r *Request) resolve(base *url.URL, reference string) (*url.URL, error) {
 	if c := r.client; reference == "" && base == c.base && c.origin != "" && !r.socket {
 		return base, c.ownDenial
 	}
+	if rest, ok := strings.CutPrefix(reference, "~/"); ok && r.url == nil { // not in a redirect
+		if r.client.origin == "" {
+			return nil, fmt.Errorf(`%w: the connection has no http or https url; add "url" to its entry`, ErrMalformed)
+		}
+		reference = below(base, rest)
+	}
 	u, err := base.Parse(reference)
 	if err == nil && r.socket {
 		u.Scheme = httpScheme(u.Scheme)
@@ -133,6 +144,16 @@ func (r *Request) resolve(base *url.URL, reference string) (*url.URL, error) {
 	}
 	u.User = nil
 	return u, r.permit(u)
+}
+
+// below appends a path and query to those of a URL, which a guest cannot read.
+func below(u *url.URL, rest string) string {
+	path, query, _ := strings.Cut(rest, "?")
+	address := strings.TrimSuffix(display(u), "/") + "/" + path
+	if query = strings.Trim(u.RawQuery+"&"+query, "&"); query != "" {
+		address += "?" + query
+	}
+	return address
 }
 
 // permit lets through what discovery may cover, since only dialling tells.

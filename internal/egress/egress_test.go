@@ -103,9 +103,21 @@ func TestNothingShowsSecrets(t *testing.T) {
 	}
 }
 
+func TestReferenceBelowTheConnection(t *testing.T) {
+	for _, row := range [][3]string{
+		{"https://own.test/v1/?key=k", "~/a%2Fb?x=1", "https://own.test/v1/a%2Fb?key=k&x=1"},
+		{"https://own.test/v1", "~/pets", "https://own.test/v1/pets"},
+		{"https://own.test", "~//other.test", "https://own.test//other.test"},
+	} {
+		if r, err := newClient(t, row[0]).NewRequest(http.MethodGet, row[1], nil); err != nil || r.url.String() != row[2] {
+			t.Errorf("%q gave %+v, %v", row, r, err)
+		}
+	}
+}
+
 // FuzzReference sends nothing: it holds that no spelling leaves the granted origin.
 func FuzzReference(f *testing.F) {
-	for _, seed := range []string{"", "/a", "//other.test", "https://own.test@other.test", "HTTPS://OWN.test:443/", "https://own.test:/", `\\other.test`} {
+	for _, seed := range []string{"", "/a", "~/a?b", "//other.test", "https://own.test@other.test", "HTTPS://OWN.test:443/", "https://own.test:/", `\\other.test`} {
 		f.Add(seed)
 	}
 	c := newClient(f, "https://own.test/mcp")

@@ -122,9 +122,11 @@ func loadRoots(file string) (*x509.CertPool, error) {
 }
 
 // route chooses the way to the request's current URL.
-func (r *Request) route(ctx context.Context, own bool) (*http.Transport, error) {
+func (r *Request) route(ctx context.Context, own bool) (http.RoundTripper, error) {
 	c := r.client
 	switch {
+	case c.network != nil:
+		return c.network, nil
 	case own:
 		return c.routes.own, nil
 	case r.granted(r.url):
