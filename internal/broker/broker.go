@@ -159,5 +159,8 @@ func (o observer) SessionStopped(source string, s *pool.Session, err error) {
 
 func (o observer) Changed(source string) {
 	o.events.Publish(events.Event{Kind: events.CatalogChanged, Connection: source})
+	if source == "" {
+		o.discover()
+	}
 	o.compareSoon()
 }

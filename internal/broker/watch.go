@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -109,6 +110,24 @@ func (r Route) noteListed(client *relay.Client, view *catalog.View, list protoco
 	}
 	changed, w.known[list] = w.known[list] != sum, sum
 	return changed
+}
+
+// discover begins discovery of new sources for the clients that have listed. They
+// would not ask again until told of a change, which only discovery can show.
+func (b *Broker) discover() {
+	b.mu.Lock()
+	routes := map[*relay.Client]Route{}
+	for client, w := range b.watchers {
+		if len(w.known) > 0 {
+			routes[client] = w.route
+		}
+	}
+	b.mu.Unlock()
+	noWait, cancel := context.WithCancel(context.Background())
+	cancel()
+	for client, route := range routes {
+		catalog.Await(noWait, client, route.Sources(client.Principal), 0)
+	}
 }
 
 func (b *Broker) compareSoon() {
