@@ -20,15 +20,9 @@ const (
 // module in memory, so that a rebuild cannot change it. Where only the module is
 // at fault, the error is an *Absence, which names the plugin.
 func ReadFolder(dir string) (*Plugin, error) {
-	data, err := ReadFile(filepath.Join(dir, ManifestFile), maxManifestBytes)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no %s; name a plugin's folder, such as `wfmcp plugin new` makes", dir, ManifestFile)
-	} else if err != nil {
-		return nil, err
-	}
-	manifest, err := ParseManifest(data)
+	manifest, err := ReadManifest(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir, err)
+		return nil, err
 	}
 	module, err := ReadFile(filepath.Join(dir, ModuleFile), MaxModuleBytes)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -41,6 +35,21 @@ func ReadFolder(dir string) (*Plugin, error) {
 		Manifest: manifest, Digest: DigestOf(module), Origin: dir,
 		Load: func() ([]byte, error) { return module, nil },
 	}, nil
+}
+
+// ReadManifest returns the manifest in a plugin's folder.
+func ReadManifest(dir string) (Manifest, error) {
+	data, err := ReadFile(filepath.Join(dir, ManifestFile), maxManifestBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Manifest{}, fmt.Errorf("%s has no %s; name a plugin's folder, such as `wfmcp plugin new` makes", dir, ManifestFile)
+	} else if err != nil {
+		return Manifest{}, err
+	}
+	manifest, err := ParseManifest(data)
+	if err != nil {
+		return Manifest{}, fmt.Errorf("%s: %w", dir, err)
+	}
+	return manifest, nil
 }
 
 // ReadFile reads a regular file of at most limit bytes.
