@@ -45,6 +45,7 @@ func rootCommand() *cobra.Command {
 		serveCommand(g),
 		demoCommand(g),
 		demoServerCommand(),
+		testbedCommand(),
 		toolsCommand(g),
 		callCommand(g),
 		statusCommand(g),

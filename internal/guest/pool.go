@@ -123,12 +123,7 @@ func (p *Pool) Do(ctx context.Context, c Call, in, out any) error {
 			return fmt.Errorf("input for %s: %w", p.options.Plugin, err)
 		}
 	}
-	var output []byte
-	err := p.with(ctx, func(w *worker) (err error) {
-		w.access = cmp.Or(c.Access, &p.options.Access)
-		output, err = w.instance.CallFor(ctx, c.Timeout, c.Export, input)
-		return err
-	})
+	output, err := p.Raw(ctx, c, input)
 	if err != nil || out == nil {
 		return err
 	}
@@ -136,6 +131,16 @@ func (p *Pool) Do(ctx context.Context, c Call, in, out any) error {
 		return Garbage(p.options.Plugin, c.Export, err)
 	}
 	return nil
+}
+
+// Raw is Do for bytes, of which it checks none.
+func (p *Pool) Raw(ctx context.Context, c Call, input []byte) (output []byte, err error) {
+	err = p.with(ctx, func(w *worker) error {
+		w.access = cmp.Or(c.Access, &p.options.Access)
+		output, err = w.instance.CallFor(ctx, c.Timeout, c.Export, input)
+		return err
+	})
+	return output, err
 }
 
 // Garbage words the error for output that breaks the ABI. The cause should not

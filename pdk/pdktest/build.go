@@ -1,0 +1,68 @@
+package pdktest
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// builds holds a func() (string, error) for each folder, so that all the tests
+// of a process share one build.
+var builds sync.Map
+
+// Build builds the main package in a folder, once in a process, and returns the
+// path of its module, which lies in the user's cache.
+func Build(t testing.TB, dir string) string {
+	t.Helper()
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		t.Fatalf("pdktest: %v", err)
+	}
+	once, _ := builds.LoadOrStore(dir, sync.OnceValues(func() (string, error) { return build(dir) }))
+	module, err := once.(func() (string, error))()
+	if err != nil {
+		t.Fatalf("pdktest: %v", err)
+	}
+	return module
+}
+
+func build(dir string) (string, error) {
+	cache, err := cacheDir()
+	if err != nil {
+		return "", err
+	}
+	// go test reuses a result until something that the test has read changes.
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != dir && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	// With a lasting name, the go command links nothing while the module is up to date.
+	module := filepath.Join(cache, fmt.Sprintf("%.12x.wasm", sha256.Sum256([]byte(dir))))
+	cmd := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-o", module, ".")
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", dir, err, out)
+	}
+	return module, nil
+}
+
+func cacheDir() (string, error) {
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir = filepath.Join(dir, "wfmcp-pdktest")
+	return dir, os.MkdirAll(dir, 0o700)
+}
