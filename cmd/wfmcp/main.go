@@ -51,6 +51,8 @@ func rootCommand() *cobra.Command {
 		statusCommand(g),
 		eventsCommand(g),
 		adminCommand(g),
+		tokenCommand(g),
+		pinCommand(g),
 		pluginCommand(g),
 		bundleCommand(g),
 	)

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -19,7 +18,9 @@ import (
 
 // ServeStream serves one client, a message a line, until its input or ctx ends.
 func (a *App) ServeStream(ctx context.Context, in io.Reader, out io.Writer) error {
-	return a.frontend.ServeStream(ctx, a.broker.Merged(), relay.Owner(), in, out)
+	principal := relay.Owner()
+	principal.Profile = a.access.streamProfile
+	return a.frontend.ServeStream(ctx, a.broker.Merged(), principal, in, out)
 }
 
 // ServeStdio is ServeStream on the process's own standard input and output.
@@ -47,6 +48,7 @@ func (a *App) Handler() http.Handler {
 		}
 		a.frontend.ServeMCP(w, r, route, principal)
 	}))
+	a.routeAccess(mux)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if a.frontend.Stopping() {
@@ -61,40 +63,13 @@ func (a *App) Handler() http.Handler {
 	return mux
 }
 
-// admitted runs a handler for callers who may use the broker.
-func (a *App) admitted(next func(http.ResponseWriter, *http.Request, relay.Principal)) http.Handler {
-	guard := frontend.Guard{Hosts: a.started.HTTP.AllowedHosts, Origins: a.started.HTTP.AllowedOrigins}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !guard.Admit(w, r) {
-			return
-		}
-		if !frontend.IsLoopback(r.RemoteAddr) {
-			frontend.Refuse(w, http.StatusForbidden, "this broker serves only the machine that it runs on")
-			return
-		}
-		next(w, r, relay.Owner())
-	})
-}
-
-// Listen opens a loopback address. A bare port stands for one on 127.0.0.1.
-func (a *App) Listen(ctx context.Context, address string) (net.Listener, error) {
-	if !strings.Contains(address, ":") {
-		address = "127.0.0.1:" + address
-	}
-	if !frontend.IsLoopback(address) {
-		_, port, _ := net.SplitHostPort(address)
-		return nil, fmt.Errorf("%q would let other machines use every server, with no authentication; listen on 127.0.0.1:%s", address, port)
-	}
-	return new(net.ListenConfig).Listen(ctx, "tcp", address)
-}
-
 // Serve serves HTTP until ctx ends, and then ends every client's session.
 func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler: a.Handler(), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
 		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}
-	a.log.Info("serving", "url", "http://"+listener.Addr().String()+"/mcp")
+	a.log.Info("serving", "url", a.scheme()+"://"+listener.Addr().String()+"/mcp")
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	select {

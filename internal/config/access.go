@@ -6,7 +6,9 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // Access says who may call over HTTP, beside the holders of stored tokens.
@@ -84,10 +86,10 @@ func (c *Certificate) read(l *loader, n *node) {
 
 func (i *Issuer) read(l *loader, n *node) {
 	l.decode(n, i)
-	if !safeToFetch(i.URL) || strings.Contains(i.URL, "?") {
+	if !SafeToFetch(i.URL) || strings.Contains(i.URL, "?") {
 		l.fail(n, `"issuer" must be the https URL that its tokens give as iss`)
 	}
-	if i.KeysURL != "" && !safeToFetch(i.KeysURL) {
+	if i.KeysURL != "" && !SafeToFetch(i.KeysURL) {
 		l.fail(n, `"jwks_url" must be an https URL`)
 	}
 	if slices.ContainsFunc(i.Scopes, func(s string) bool { return s == "" || strings.ContainsAny(s, "\"\\ \t\r\n") }) {
@@ -98,8 +100,8 @@ func (i *Issuer) read(l *loader, n *node) {
 	}
 }
 
-// safeToFetch reports whether nobody on the network could forge a URL's answer.
-func safeToFetch(text string) bool {
+// SafeToFetch reports whether nobody on the network could forge a URL's answer.
+func SafeToFetch(text string) bool {
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || u.User != nil || strings.Contains(text, "#") {
 		return false
@@ -166,6 +168,13 @@ func (s *Selection) connections() []string {
 		all = slices.AppendSeq(all, maps.Keys(byConnection))
 	}
 	return all
+}
+
+// ParseDuration reads a duration as a config gives it, such as 30d.
+func ParseDuration(text string) (time.Duration, error) {
+	l := newLoader(system{}, strconv.Quote(text), "")
+	d := l.duration(&node{kind: kindText, text: text}, true)
+	return d, l.err()
 }
 
 // CheckName checks the name of a profile or a token.

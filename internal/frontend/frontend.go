@@ -56,6 +56,10 @@ var (
 	errEnded    = errors.New("the client's session has ended")
 )
 
+// ErrEvicted is the cause with which to end the context of an HTTP request whose
+// caller is no longer admitted.
+var ErrEvicted = errors.New("the caller's access has ended")
+
 // New returns a Server with no clients.
 func New(options Options) *Server {
 	s := &Server{Options: options, sessions: map[string]*httpSession{}}

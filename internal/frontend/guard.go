@@ -16,11 +16,14 @@ import (
 type Guard struct {
 	// Hosts and Origins are allowed beside those of loopback.
 	Hosts, Origins []string
+	// AnyHost allows every Host, and SameOrigin the pages that a Host serves. Both
+	// are safe only where a request has no rights without a token.
+	AnyHost, SameOrigin bool
 }
 
 // Admit reports whether a request may go on. If not, it has been answered.
 func (g Guard) Admit(w http.ResponseWriter, r *http.Request) bool {
-	if !IsLoopback(r.Host) && !slices.ContainsFunc(g.Hosts, func(allowed string) bool {
+	if !g.AnyHost && !IsLoopback(r.Host) && !slices.ContainsFunc(g.Hosts, func(allowed string) bool {
 		return strings.EqualFold(allowed, r.Host) || strings.EqualFold(allowed, hostname(r.Host))
 	}) {
 		refuse(w, http.StatusForbidden, nil, refusal("this Host is not allowed; add it to wfmcp.http.allowed_hosts"))
@@ -32,7 +35,7 @@ func (g Guard) Admit(w http.ResponseWriter, r *http.Request) bool {
 	}
 	if !slices.ContainsFunc(g.Origins, func(allowed string) bool { return strings.EqualFold(allowed, origin) }) {
 		// A loopback origin passes, but its page gets no leave to read replies.
-		if u, err := url.Parse(origin); err == nil && IsLoopback(u.Host) {
+		if u, err := url.Parse(origin); err == nil && (IsLoopback(u.Host) || g.SameOrigin && strings.EqualFold(u.Host, r.Host)) {
 			return true
 		}
 		refuse(w, http.StatusForbidden, nil, refusal("this Origin is not allowed; add it to wfmcp.http.allowed_origins"))

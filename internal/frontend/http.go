@@ -87,7 +87,7 @@ func (x *exchange) read() *wire.Message {
 
 func (x *exchange) post(version, id string) {
 	m := x.read()
-	if m == nil {
+	if m == nil || x.evicted(x.r.Context()) { // a body can be held back past a revocation
 		return
 	}
 	if id == "" && x.r.URL.RawQuery != "" {

@@ -3,6 +3,7 @@ package frontend
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -101,6 +102,18 @@ func (s *Server) expire() {
 		}
 		if cause != nil {
 			return
+		}
+	}
+}
+
+// Evict ends the HTTP sessions of the principals that are no longer admitted.
+func (s *Server) Evict(admits func(relay.Principal) bool) {
+	s.mu.Lock()
+	all := slices.Collect(maps.Values(s.sessions))
+	s.mu.Unlock()
+	for _, c := range all {
+		if !admits(c.principal) {
+			c.close(ErrEvicted)
 		}
 	}
 }

@@ -116,6 +116,18 @@ func (r *responder) events(text string, messages ...*wire.Message) {
 	}
 }
 
+// evicted reports whether the caller's access has ended, and says so if it still can.
+func (r *responder) evicted(ctx context.Context) bool {
+	if ctx.Err() == nil || !errors.Is(context.Cause(ctx), ErrEvicted) {
+		return false
+	}
+	if !r.streaming {
+		r.w.Header().Set("WWW-Authenticate", `Bearer realm="wfmcp", error="invalid_token"`)
+		r.writeJSON(http.StatusUnauthorized, wire.NewError(nil, refusal(ErrEvicted.Error())))
+	}
+	return true
+}
+
 // serve writes a queue until it is finished, and reports false if the client
 // went away first.
 func (r *responder) serve(ctx context.Context, q *queue) bool {
@@ -142,6 +154,7 @@ func (r *responder) serve(ctx context.Context, q *queue) bool {
 		select {
 		case <-q.wake:
 		case <-ctx.Done():
+			r.evicted(ctx)
 			return false
 		case <-silence.C:
 			if silence.Reset(keepAlive); r.sse {

@@ -75,9 +75,11 @@ func (s *Store) AddToken(ctx context.Context, c Caller) error {
 }
 
 // NoteCaller records an issuer's caller, with the rights that it was last given.
+// One who comes back after a revocation counts as created anew.
 func (s *Store) NoteCaller(ctx context.Context, c Caller) error {
 	_, err := s.db.ExecContext(ctx, `INSERT INTO callers (name, hash, profile, admin, created, expires, revoked)
-		VALUES ($1, '', $2, $3, $4, 0, 0) ON CONFLICT (name) DO UPDATE SET profile = excluded.profile, admin = excluded.admin`,
+		VALUES ($1, '', $2, $3, $4, 0, 0) ON CONFLICT (name) DO UPDATE SET profile = excluded.profile, admin = excluded.admin,
+			created = CASE WHEN callers.revoked >= callers.created THEN excluded.created ELSE callers.created END`,
 		c.Name, c.Profile, c.Admin, c.Created.UnixMilli())
 	return s.failed("note a caller", err)
 }

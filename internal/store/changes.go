@@ -10,6 +10,8 @@ import (
 const (
 	// pollInterval leaves a watcher most of a second to act on a change.
 	pollInterval = 250 * time.Millisecond
+	// SpreadTime is long enough for the watchers of a running process to be called.
+	SpreadTime = pollInterval + 150*time.Millisecond
 	// unknownVersion differs from every stored one.
 	unknownVersion = -1
 )
