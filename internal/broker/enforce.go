@@ -42,10 +42,17 @@ func (b *Broker) enforce(ctx context.Context, t catalog.Target, call *relay.Call
 		b.deliver(ctx, t, call)
 		return
 	}
-	e := events.Event{Kind: events.CallRefused, Connection: t.Source.ID, Principal: call.Client.Principal.Name,
-		Method: call.Message.Method, Error: err.Error()}
+	b.refuse(t, call, err)
+}
+
+// refuse fails a call that has reached no source. The target may be empty.
+func (b *Broker) refuse(t catalog.Target, call *relay.Call, err error) {
+	e := events.Event{Kind: events.CallRefused, Principal: call.Client.Principal.Name, Method: call.Message.Method, Error: err.Error()}
+	if t.Source != nil {
+		e.Connection = t.Source.ID
+	}
 	if t.Local != "" {
-		e.Capability = t.Source.ID + "." + t.Local
+		e.Capability = e.Connection + "." + t.Local
 	}
 	b.events.Publish(e)
 	call.Fail(err)

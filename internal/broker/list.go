@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/events"
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/wire"
@@ -77,6 +78,9 @@ func firstPage(call *relay.Call) bool {
 func (r Route) answerList(call *relay.Call, view *catalog.View, list protocol.List, items [][]byte, info []byte) {
 	client := call.Client
 	r.noteListed(client, view, list)
+	r.broker.events.Publish(events.Event{
+		Kind: events.CatalogListed, Connection: r.only, Principal: client.Principal.Name, Method: list.Method(), Payload: wire.Object("count", len(items)),
+	})
 	result := wire.Object(list.Member(), wire.Array(items))
 	if client.Modern() {
 		call.Reply(protocol.Finish(wire.NewResult(nil, result), list.Method(), info))

@@ -89,18 +89,18 @@ func (r Route) byName(ctx context.Context, call *relay.Call, list protocol.List,
 		}
 		switch {
 		case named != nil && r.Shows(client.Principal, named) && !named.Enabled:
-			call.Fail(wire.Errorf(wire.InvalidParams, "%v", disabled(named)))
+			r.broker.refuse(catalog.Target{Source: named}, call, wire.Errorf(wire.InvalidParams, "%v", disabled(named)))
 			return
 		case !found:
 			catalog.Await(ctx, client, r.Sources(call.Client.Principal), catalog.Patience)
 		case t.Unlisted || t.Source.Spec.Strategy != pool.PerCall:
 			if err := t.Source.Start(ctx, client); err != nil {
-				call.Fail(err)
+				r.broker.refuse(t, call, err)
 				return
 			}
 		}
 		if t, found = r.Resolve(client, list, name); !found {
-			call.Fail(catalog.Unknown(list, name))
+			r.broker.refuse(catalog.Target{}, call, catalog.Unknown(list, name))
 			return
 		}
 		r.send(ctx, t, call, rename(call.Message, t.Local))
@@ -134,7 +134,7 @@ func (r Route) byURI(ctx context.Context, call *relay.Call, path ...string) {
 	go func() {
 		catalog.Await(ctx, call.Client, r.Sources(call.Client.Principal), catalog.Patience)
 		if err := try(); err != nil {
-			call.Fail(policy.NoResource(call.Client, shown, err))
+			r.broker.refuse(catalog.Target{}, call, policy.NoResource(call.Client, shown, err))
 		}
 	}()
 }

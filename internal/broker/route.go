@@ -177,7 +177,7 @@ func (r Route) direct(ctx context.Context, s *catalog.Source, call *relay.Call) 
 		})
 	case protocol.CallTool:
 		if target.Local = m.Name(); !s.Offers(target.Local) {
-			call.Fail(catalog.Unknown(protocol.Tools, target.Local))
+			r.broker.refuse(target, call, catalog.Unknown(protocol.Tools, target.Local))
 			return
 		}
 		// Headers and tasks go by the tool's definition, which two legacy peers do without.

@@ -36,6 +36,7 @@ const (
 	TokenCreated          Kind = "token_created"
 	PrincipalRevoked      Kind = "principal_revoked"
 	PrincipalRemoved      Kind = "principal_removed"
+	CatalogListed         Kind = "catalog_listed"
 	CatalogChanged        Kind = "catalog_changed"
 	SessionStarted        Kind = "session_started"
 	SessionStopped        Kind = "session_stopped"
