@@ -153,7 +153,8 @@ func (in *Inbox) AwaitFunc(what string, match func(*Message) bool) (m *Message) 
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		if i := slices.IndexFunc(in.unread, match); i >= 0 {
-			m, in.unread = in.unread[i], slices.Delete(in.unread, i, i+1)
+			m = in.unread[i]
+			in.unread = slices.Delete(in.unread, i, i+1)
 		}
 		return m != nil
 	})
