@@ -33,7 +33,7 @@ func pluginListCommand(g *globals) *cobra.Command {
 		Example: "  wfmcp plugin list --json",
 		Args:    cobra.NoArgs,
 		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, _ []string) error {
-			for _, problem := range broker.PluginProblems() {
+			for _, problem := range broker.PluginProblems(cmd.Context()) {
 				warn(cmd, "%s", problem)
 			}
 			var plugins []listedPlugin

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -123,7 +122,7 @@ func (a *App) rereadFolder(path string) {
 
 	p, err := plugin.ReadFolder(path)
 	if err == nil {
-		if old != nil && old.Digest == p.Digest && reflect.DeepEqual(old.Manifest, p.Manifest) {
+		if old != nil && samePlugin(old, p) {
 			return
 		}
 		if err = a.checkModule(a.outside.life, p, old); err != nil {

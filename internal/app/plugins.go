@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/hashicorp/go-hclog"
@@ -16,11 +19,12 @@ import (
 	"github.com/wfmcp/wfmcp/internal/store"
 )
 
-// outside is the state of the plugins that are not built in. Apart from life and
-// running, it is guarded by App.applying.
+// outside is the state of the plugins that are not built in. Apart from life,
+// running and offered, it is guarded by App.applying.
 type outside struct {
 	life    context.Context
 	running sync.WaitGroup
+	offered atomic.Pointer[[]*plugin.Plugin]
 
 	registered []*plugin.Plugin
 	reported   []string // the problems that have been logged
@@ -101,23 +105,27 @@ func (a *App) reloadPlugins(update func()) {
 }
 
 func (a *App) register(o *offer) {
+	a.outside.offered.Store(&o.plugins)
 	var next []*plugin.Plugin
 	for _, p := range o.plugins {
 		held, _ := a.plugins.Get(p.Manifest.Kind, p.Manifest.Name) // nil if the name is free
 		switch {
-		case held == nil || slices.Contains(a.outside.registered, held):
-			a.plugins.Replace(p)
-			next = append(next, p)
 		case slices.Contains(next, held):
 			o.warnings = append(o.warnings, fmt.Sprintf("%s from %s is hidden by the one from %s", p, p.Origin, held.Origin))
-		default:
+		case held != nil && !slices.Contains(a.outside.registered, held):
 			o.fail(&plugin.Absence{Kind: p.Manifest.Kind, Name: p.Manifest.Name,
 				Cause: fmt.Errorf("%s cannot take the name of a built-in plugin; rename it", p.Origin)})
+		case held != nil && held.Origin == p.Origin && samePlugin(held, p):
+			next = append(next, held) // so that what runs on it is left alone
+		default:
+			p = a.outside.following(p)
+			a.plugins.Replace(p)
+			next = append(next, p)
 		}
 	}
 	a.plugins.SetAbsences(o.absences)
 	for _, p := range a.outside.registered {
-		if held, _ := a.plugins.Get(p.Manifest.Kind, p.Manifest.Name); held == p {
+		if held, _ := a.plugins.Get(p.Manifest.Kind, p.Manifest.Name); held == p && !slices.Contains(next, p) {
 			a.plugins.Remove(p.Manifest.Kind, p.Manifest.Name)
 		}
 	}
@@ -133,6 +141,31 @@ func (a *App) register(o *offer) {
 		}
 	}
 	a.outside.reported = problems
+}
+
+func samePlugin(a, b *plugin.Plugin) bool {
+	return a.Digest == b.Digest && reflect.DeepEqual(a.Manifest, b.Manifest) && reflect.DeepEqual(a.Grants, b.Grants)
+}
+
+// following returns a copy of p that takes its module from whatever offers it at
+// the time. A plugin that upgrades leave unchanged outlasts the bundle that brought it.
+func (o *outside) following(p *plugin.Plugin) *plugin.Plugin {
+	holder := func() *plugin.Plugin {
+		offered := *o.offered.Load()
+		if i := slices.IndexFunc(offered, func(other *plugin.Plugin) bool { return other.Digest == p.Digest }); i >= 0 {
+			return offered[i]
+		}
+		return p
+	}
+	follower := *p
+	follower.Load = func() ([]byte, error) { return holder().Load() }
+	follower.Verify = func() error {
+		if verify := holder().Verify; verify != nil {
+			return verify()
+		}
+		return nil
+	}
+	return &follower
 }
 
 // checkModule says why a plugin is not fit to take the place of old, which may be nil.
@@ -163,8 +196,10 @@ func (a *App) tryStart(ctx context.Context, p plugin.Plugin) error {
 	return err
 }
 
-// PluginProblems says what is wrong with the plugins that are not built in.
-func (a *App) PluginProblems() []string {
+// PluginProblems says what is wrong with the plugins that are not built in, once
+// pinned bundles have had their chance to arrive.
+func (a *App) PluginProblems(ctx context.Context) []string {
+	a.awaitPulls(ctx, time.Minute, false)
 	a.applying.Lock()
 	defer a.applying.Unlock()
 	return slices.Clone(a.outside.reported)
