@@ -185,6 +185,21 @@ func TestChangesReachARunningBroker(t *testing.T) {
 	client.Call("healthy__echo", "{}").Text()
 }
 
+func TestUnchangedPluginOutlastsItsBundle(t *testing.T) {
+	r := newRig(t)
+	r.folder("hello", source("hello", "1.0.0", plugin.Grants{}), guest(buildOne))
+	upgrade := func(version string) {
+		r.bundle("pack hello --key acme.key -o kit.wfb --version " + version).OK()
+		r.bundle("install kit.wfb --trust acme.pub --yes").OK()
+	}
+	upgrade("1.0.0")
+	r.Run("call", "hello__build").OK() // with a snapshot, the broker will not load it at start
+	client := r.ServeStdio(mcptest.Options{})
+	upgrade("2.0.0")
+	upgrade("3.0.0")
+	awaitAnswer(t, client, buildOne)
+}
+
 func TestInstallAsks(t *testing.T) {
 	r := newRig(t)
 	none, module := plugin.Grants{}, []byte(trapping)
