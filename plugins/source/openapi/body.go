@@ -1,0 +1,169 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"mime/multipart"
+	"net/textproto"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	formType      = "application/x-www-form-urlencoded"
+	multipartType = "multipart/form-data"
+	binaryType    = "application/octet-stream"
+)
+
+// essence returns a media type without its parameters.
+func essence(mediaType string) string {
+	kind, _, _ := strings.Cut(mediaType, ";")
+	return strings.ToLower(strings.TrimSpace(kind))
+}
+
+func isJSON(mediaType string) bool {
+	kind := essence(mediaType)
+	return strings.HasSuffix(kind, "/json") || strings.HasSuffix(kind, "+json")
+}
+
+// concrete returns a media type, unless it is empty or a range such as image/*.
+func concrete(mediaType, otherwise string) string {
+	if mediaType == "" || strings.Contains(mediaType, "*") {
+		return otherwise
+	}
+	return mediaType
+}
+
+type body struct {
+	MediaType string           `json:"media_type"`
+	Required  bool             `json:"required,omitempty"`
+	Fields    map[string]field `json:"fields,omitempty"`
+}
+
+// A field is a member of a form.
+type field struct {
+	style
+	MediaType string `json:"media_type,omitempty"`
+	File      bool   `json:"file,omitempty"`
+}
+
+func (b *body) encode(raw json.RawMessage) (mediaType string, data []byte, err error) {
+	kind := essence(b.MediaType)
+	if isJSON(kind) {
+		return concrete(b.MediaType, "application/json"), raw, nil
+	}
+	value := decode(raw)
+	if kind != formType && kind != multipartType {
+		f, err := fileOf(value)
+		return concrete(b.MediaType, cmp.Or(f.mediaType, binaryType)), f.data, err
+	}
+	members, ok := value.(object)
+	switch {
+	case !ok:
+		return "", nil, errors.New("it must be an object")
+	case kind == formType:
+		return b.MediaType, b.form(members), nil
+	}
+	return b.multipart(members)
+}
+
+func (b *body) form(members object) []byte {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		f, value := b.Fields[name], members[name]
+		if value == nil {
+			continue
+		}
+		if f.Style == "" { // an array repeats its name, and an object is JSON
+			if _, nested := value.(object); nested || isJSON(f.MediaType) {
+				value = jsonText(value)
+			}
+			f.Explode = true
+		}
+		pairs = append(pairs, f.pairs(name, value)...)
+	}
+	return []byte(strings.Join(pairs, "&"))
+}
+
+func (b *body) multipart(members object) (mediaType string, data []byte, err error) {
+	var out bytes.Buffer
+	w := multipart.NewWriter(&out)
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		f := b.Fields[name]
+		values, isList := members[name].([]any)
+		if !isList || isJSON(f.MediaType) && !f.File {
+			values = []any{members[name]}
+		}
+		for _, value := range values {
+			if err := f.writePart(w, name, value); err != nil {
+				return "", nil, fmt.Errorf("%.100q: %w", name, err)
+			}
+		}
+	}
+	err = w.Close()
+	return w.FormDataContentType(), out.Bytes(), err
+}
+
+func (f field) writePart(w *multipart.Writer, name string, value any) (err error) {
+	if value == nil {
+		return nil
+	}
+	_, nested := value.(object)
+	content := file{data: []byte(scalar(value)), mediaType: concrete(f.MediaType, "")}
+	switch {
+	case f.File:
+		if content, err = fileOf(value); err != nil {
+			return err
+		}
+		content.name = cmp.Or(content.name, name)
+		content.mediaType = cmp.Or(content.mediaType, concrete(f.MediaType, binaryType))
+	case nested || isJSON(f.MediaType):
+		content.data, content.mediaType = []byte(jsonText(value)), cmp.Or(content.mediaType, "application/json")
+	}
+	if strings.ContainsFunc(name+content.name+content.mediaType, unicode.IsControl) {
+		return errors.New("a name or media type cannot hold a line break or control character")
+	}
+	// A file's disposition, less its empty filename, is a plain field's.
+	disposition := strings.TrimSuffix(multipart.FileContentDisposition(name, content.name), `; filename=""`)
+	header := textproto.MIMEHeader{"Content-Disposition": {disposition}}
+	if content.mediaType != "" {
+		header.Set("Content-Type", content.mediaType)
+	}
+	part, err := w.CreatePart(header)
+	if err == nil {
+		_, err = part.Write(content.data)
+	}
+	return err
+}
+
+type file struct {
+	name, mediaType string
+	data            []byte
+}
+
+// fileOf reads a value of fileSchema, or plain text.
+func fileOf(value any) (f file, err error) {
+	if text, ok := value.(string); ok {
+		return file{data: []byte(text)}, nil
+	}
+	members, _ := value.(object)
+	f.name, _ = members["filename"].(string)
+	f.mediaType, _ = members["media_type"].(string)
+	text, isText := members["text"].(string)
+	encoded, isEncoded := members["base64"].(string)
+	switch {
+	case isText == isEncoded:
+		return f, errors.New(`it must be a string, or an object with either "text" or "base64"`)
+	case isText:
+		f.data = []byte(text)
+	default:
+		f.data, err = base64.StdEncoding.DecodeString(encoded)
+	}
+	return f, err
+}

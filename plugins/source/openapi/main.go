@@ -1,0 +1,51 @@
+// Command openapi is the source plugin that serves each operation of an OpenAPI
+// document as a tool. docs/openapi.md is its manual.
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/source"
+)
+
+type settings struct {
+	document
+	filter
+	TimeoutSeconds int `json:"timeout_seconds"`
+}
+
+func init() {
+	source.Register("openapi", func(s *source.Source) error {
+		var c settings
+		if err := pdk.Config(&c); err != nil {
+			return err
+		}
+		if (c.URL == "") == (c.File == "") || (c.File == "") != (c.Folder == "") {
+			return errors.New(`name the OpenAPI document in its config, either as "url", or as "folder" and a "file" in it`)
+		}
+		p := newPlans(c.document, c.filter)
+		s.ListTools = p.tools
+		s.CallTool = func(call source.Call) (*source.Result, error) {
+			op, err := p.operation(call.Name)
+			if err != nil {
+				return nil, err
+			}
+			request, err := op.request(call.Arguments)
+			if err != nil {
+				return nil, err
+			}
+			request.Timeout = time.Duration(c.TimeoutSeconds) * time.Second
+			response, err := pdk.Do(request)
+			if err != nil {
+				return nil, err
+			}
+			return resultOf(call.Name, response), nil
+		}
+		return nil
+	})
+}
+
+// main never runs: the host calls the exports.
+func main() {}

@@ -1,0 +1,1 @@
+Binding: {type: string, enum: [hard, soft], nullable: true}
