@@ -241,7 +241,8 @@ func (n *node) json() []byte {
 		return []byte("[" + strings.Join(parts, ",") + "]")
 	case n.kind == kindNull && (n.text == "" || !n.parent.is(kindList)):
 		return []byte("null")
-	case n.kind == kindBool && !n.parent.is(kindList):
+	// True is text to a child, and a flag to wfmcp.
+	case n.kind == kindBool && !n.parent.is(kindList) && n.parent.key != "env" && n.parent.key != "headers":
 		return []byte(strings.ToLower(n.text))
 	case (n.kind == kindNumber || n.kind == kindBool) && json.Valid([]byte(n.text)):
 		return []byte(n.text)
