@@ -39,6 +39,7 @@ type Store struct {
 	salt []byte
 
 	watchers watchers
+	jobs     jobs
 }
 
 // Open opens the store in the state folder dir, creating and migrating it as
