@@ -97,7 +97,8 @@ func (a *App) followFolders(watcher *fsnotify.Watcher) {
 				return event.Name == filepath.Join(path, plugin.ManifestFile) || event.Name == filepath.Join(path, plugin.ModuleFile) ||
 					strings.HasPrefix(path+separator, event.Name+separator)
 			})
-		case <-watcher.Errors: // events were lost
+		case err := <-watcher.Errors:
+			a.log.Debug("reading every plugin's folder again, since changes may have been missed", "error", err)
 			touch(func(string) bool { return true })
 		case <-settled:
 			for _, path := range slices.Sorted(maps.Keys(touched)) {

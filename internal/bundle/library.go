@@ -99,7 +99,7 @@ func (l *Library) PinnedPlugins(ctx context.Context, k *Kept, signer Key) ([]*pl
 
 func (k *Kept) absences(cause error) (absences []*plugin.Absence) {
 	cause = refused(&k.Manifest, cause)
-	for _, e := range k.Manifest.Plugins {
+	for _, e := range k.Plugins {
 		absences = append(absences, &plugin.Absence{Kind: e.Manifest.Kind, Name: e.Manifest.Name, Cause: cause})
 	}
 	if absences == nil {

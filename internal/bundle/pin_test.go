@@ -109,7 +109,7 @@ func TestRegistryThatIsDownHoldsUpNothingElse(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Length", fmt.Sprint(len(file)))
-		w.Write(file)
+		_, _ = w.Write(file)
 	}))
 	t.Cleanup(server.Close)
 	r.plugins(mcptest.Object{"bundle": "oci://" + server.Listener.Addr().String() + "/hello", "digest": plugin.DigestOf(file), "signer": "acme.pub"})

@@ -40,14 +40,14 @@ func TestMisbehavingRegistry(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/v2/swaps/blobs/", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "1000")
-		w.Write(bytes.Repeat([]byte{0}, 1000))
+		_, _ = w.Write(bytes.Repeat([]byte{0}, 1000))
 	})
 	mux.HandleFunc("/v2/floods/blobs/", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "99999999999") })
 	mux.Handle("/v2/redirects/blobs/", http.RedirectHandler("/storage?signature=hunter2", http.StatusTemporaryRedirect))
 	mux.HandleFunc("/storage", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	mux.HandleFunc("/v2/image/manifests/", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/vnd.oci.image.manifest.v1+json")
-		w.Write([]byte(`{"schemaVersion":2,"layers":[{"mediaType":"application/vnd.oci.image.layer.v1.tar"}]}`))
+		_, _ = w.Write([]byte(`{"schemaVersion":2,"layers":[{"mediaType":"application/vnd.oci.image.layer.v1.tar"}]}`))
 	})
 	server := httptest.NewServer(mux)
 	defer server.Close()
