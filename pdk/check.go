@@ -18,9 +18,10 @@ import (
 
 const maxProblems = 20 // in one error
 
-// Decode holds JSON to the schema, fills in defaults, and decodes it into v. The
-// error lists what is wrong, by place. No data counts as an empty object, and null
-// for a field that is not required as leaving it out.
+// Decode holds JSON to the schema, fills in defaults, and decodes it into v, a
+// pointer to the schema's type. The error lists what is wrong, by place. No data
+// counts as an empty object, and null for a field that is not required as
+// leaving it out.
 func (s *Schema) Decode(data []byte, v any) error {
 	if len(data) == 0 || string(data) == "null" {
 		data = []byte("{}")
@@ -30,19 +31,18 @@ func (s *Schema) Decode(data []byte, v any) error {
 		return err
 	}
 	var c checker
-	if value = c.check(s, value, ""); c.problems != nil {
+	target := reflect.ValueOf(v)
+	if !target.IsValid() || target.Type() != reflect.PointerTo(s.goType) || target.IsNil() {
+		return fmt.Errorf("pdk: cannot decode a %s into a %T", s.goType, v)
+	}
+	// What was checked is what is assigned: encoding/json would merge repeated keys.
+	if value = c.check(s, value, ""); c.problems == nil {
+		c.assign(s, value, target.Elem(), "")
+	}
+	if c.problems != nil {
 		return errors.New(strings.Join(c.problems, "; "))
 	}
-	if c.changed {
-		if data, err = json.Marshal(value); err != nil {
-			return err
-		}
-	}
-	err = json.Unmarshal(data, v)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s cannot be the %.50s", cmp.Or(wrong.Field, "the value"), wrong.Value)
-	}
-	return err
+	return nil
 }
 
 // parse keeps numbers as they were written.
@@ -58,10 +58,7 @@ func parse(data []byte) (value any, err error) {
 	return value, nil
 }
 
-type checker struct {
-	problems []string
-	changed  bool // the value is no longer the one that was parsed
-}
+type checker struct{ problems []string }
 
 func (c *checker) fail(place, format string, args ...any) {
 	if len(c.problems) < maxProblems {
@@ -92,7 +89,7 @@ func (s *Schema) takes(value any) bool {
 	return s.kind == kind || s.kind == ""
 }
 
-// check returns the value as encoding/json should see it.
+// check returns the value as it is to be assigned.
 func (c *checker) check(s *Schema, value any, place string) any {
 	if !s.takes(value) {
 		c.fail(place, "must be of the type %s", s.kind)
@@ -105,9 +102,9 @@ func (c *checker) check(s *Schema, value any, place string) any {
 	case json.Number:
 		n, _ := v.Float64() // one out of range is infinite, and so past any bound
 		c.bound(s, n, place, "be", "")
-		// JSON Schema takes 2.0 for an integer, and encoding/json does not.
+		// JSON Schema takes 2.0 for an integer, and strconv does not.
 		if s.kind == "integer" && strings.ContainsAny(string(v), ".eE") {
-			value, c.changed = json.Number(strconv.FormatFloat(n, 'f', 0, 64)), true
+			value = json.Number(strconv.FormatFloat(n, 'f', 0, 64))
 		}
 	case string:
 		if s.least != nil || s.most != nil {
@@ -147,7 +144,7 @@ func (c *checker) object(s *Schema, object map[string]any, place string) {
 		value, present := object[f.name]
 		switch {
 		case value == nil && f.schema.fallback != nil:
-			object[f.name], c.changed, present = f.schema.fallback, true, true
+			object[f.name], present = f.schema.fallback, true
 		case !present && f.required:
 			c.fail(place+f.name, "is required")
 		case value != nil || f.required:

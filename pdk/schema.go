@@ -24,6 +24,9 @@ import (
 //
 // A type that contains itself, or decodes itself, takes any JSON at that place.
 type Schema struct {
+	goType      reflect.Type
+	direct      bool   // the Go value can be set without encoding/json
+	quoted      bool   // by the json tag's option "string"
 	kind        string // the JSON type, or "" for any
 	nullable    bool
 	description string
@@ -39,7 +42,7 @@ type Schema struct {
 type field struct {
 	name     string
 	required bool
-	depth    int // of embedding
+	index    []int // for reflect, through embedded structs
 	schema   *Schema
 }
 
@@ -70,10 +73,26 @@ func (s *Schema) Properties() []Property {
 }
 
 func derive(t reflect.Type, outer []reflect.Type) *Schema {
+	s := deriveOwn(t, outer)
+	switch {
+	case s != nil:
+	case t.Kind() == reflect.Pointer:
+		s = derive(t.Elem(), append(outer, t))
+		s.nullable = true
+	default:
+		s = deriveByKind(t, append(outer, t))
+		s.direct = s.kind != "" && s.encoding == "" && t.Kind() != reflect.Array &&
+			(t.Kind() != reflect.Map || t.Key() == reflect.TypeFor[string]())
+	}
+	s.goType = t
+	return s
+}
+
+// deriveOwn returns nil for a type that its kind describes.
+func deriveOwn(t reflect.Type, outer []reflect.Type) *Schema {
 	if slices.Contains(outer, t) {
 		return &Schema{}
 	}
-	outer = append(outer, t)
 	switch pointer := reflect.PointerTo(t); {
 	case t == reflect.TypeFor[time.Time]():
 		return &Schema{kind: "string", format: "date-time"}
@@ -84,11 +103,11 @@ func derive(t reflect.Type, outer []reflect.Type) *Schema {
 	case pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()), pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
 		return &Schema{kind: "string"}
 	}
+	return nil
+}
+
+func deriveByKind(t reflect.Type, outer []reflect.Type) *Schema {
 	switch t.Kind() {
-	case reflect.Pointer:
-		s := derive(t.Elem(), outer)
-		s.nullable = true
-		return s
 	case reflect.Interface:
 		return &Schema{}
 	case reflect.Bool:
@@ -112,15 +131,15 @@ func derive(t reflect.Type, outer []reflect.Type) *Schema {
 		return &Schema{kind: "object", nullable: true, element: derive(t.Elem(), outer)}
 	case reflect.Struct:
 		s := &Schema{kind: "object", fields: []field{}}
-		s.addFields(t, outer, 0, false)
+		s.addFields(t, outer, nil, false)
 		return s
 	}
 	panic(fmt.Sprintf("pdk: JSON cannot hold a %s", t))
 }
 
-func (s *Schema) addFields(t reflect.Type, outer []reflect.Type, depth int, optional bool) {
+func (s *Schema) addFields(t reflect.Type, outer []reflect.Type, above []int, optional bool) {
 	for f := range t.Fields() {
-		tag := f.Tag.Get("json")
+		tag, index := f.Tag.Get("json"), slices.Concat(above, f.Index)
 		name, rest, _ := strings.Cut(tag, ",")
 		options := strings.Split(rest, ",")
 		inner, isPointer := f.Type, f.Type.Kind() == reflect.Pointer
@@ -129,7 +148,7 @@ func (s *Schema) addFields(t reflect.Type, outer []reflect.Type, depth int, opti
 		}
 		if f.Anonymous && name == "" && inner.Kind() == reflect.Struct {
 			if !slices.Contains(outer, inner) {
-				s.addFields(inner, append(outer, inner), depth+1, optional || isPointer)
+				s.addFields(inner, append(outer, inner), index, optional || isPointer)
 			}
 			continue
 		}
@@ -137,8 +156,8 @@ func (s *Schema) addFields(t reflect.Type, outer []reflect.Type, depth int, opti
 			continue
 		}
 		schema := derive(f.Type, outer)
-		if slices.Contains(options, "string") {
-			schema = &Schema{kind: "string", nullable: isPointer}
+		if slices.Contains(options, "string") && schema.direct && schema.element == nil && schema.fields == nil {
+			schema = &Schema{kind: "string", nullable: isPointer, quoted: true}
 		}
 		if err := schema.annotate(f.Tag); err != nil {
 			panic(fmt.Sprintf("pdk: the tag of %s.%s: %v", t, f.Name, err))
@@ -146,7 +165,7 @@ func (s *Schema) addFields(t reflect.Type, outer []reflect.Type, depth int, opti
 		omitted := slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
 		// What is left out when nil is never written as null.
 		schema.nullable = schema.nullable && !omitted
-		s.addField(field{cmp.Or(name, f.Name), !optional && !isPointer && !omitted && schema.fallback == nil, depth, schema})
+		s.addField(field{cmp.Or(name, f.Name), !optional && !isPointer && !omitted && schema.fallback == nil, index, schema})
 	}
 }
 
@@ -154,7 +173,7 @@ func (s *Schema) addFields(t reflect.Type, outer []reflect.Type, depth int, opti
 func (s *Schema) addField(f field) {
 	if i := slices.IndexFunc(s.fields, func(other field) bool { return other.name == f.name }); i < 0 {
 		s.fields = append(s.fields, f)
-	} else if f.depth < s.fields[i].depth {
+	} else if len(f.index) < len(s.fields[i].index) {
 		s.fields[i] = f
 	}
 }

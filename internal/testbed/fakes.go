@@ -17,8 +17,13 @@ func (b *bed) Write(line []byte) (int, error) { return len(line), b.send(report{
 // Now is the test's time.
 func (b *bed) Now() time.Time { return b.now }
 
-// Sleep moves the test's time on, at once.
-func (b *bed) Sleep(_ context.Context, d time.Duration) { b.now = b.now.Add(d) }
+// Sleep moves the test's time on at once, unless a broker would stop the plugin for it.
+func (b *bed) Sleep(ctx context.Context, d time.Duration) {
+	b.now = b.now.Add(d)
+	if b.sleepLeft -= d; b.sleepLeft < 0 {
+		<-ctx.Done() // the deadline
+	}
+}
 
 type httpRequest struct {
 	Method string      `json:"method"`

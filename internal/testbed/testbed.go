@@ -68,6 +68,8 @@ type bed struct {
 	writing sync.Mutex // an idle instance may log as it is freed
 	now     time.Time
 	options guest.Options
+
+	timeout, sleepLeft time.Duration // of any call, and of the running one
 }
 
 // Serve runs the plugin that the first message describes, until the input ends.
@@ -79,6 +81,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, limits sandbox.Opti
 	}
 	limits.CacheDir, limits.Timeout = s.Cache, cmp.Or(s.Timeout, limits.Timeout)
 	limits.Logger = hclog.New(&hclog.LoggerOptions{Output: b, Level: hclog.Debug, DisableTime: true})
+	b.timeout = limits.Timeout
 	b.options.Engine = sandbox.NewEngine(limits)
 	defer b.options.Engine.Close()
 	if err := b.prepare(ctx, s); err != nil {
@@ -145,6 +148,7 @@ func (b *bed) call(ctx context.Context, pool *guest.Pool, o order) *outcome {
 	if o.Export == source.ExportList || o.Export == source.ExportDescribe {
 		call.Timeout = source.ListTimeout
 	}
+	b.sleepLeft = max(b.timeout, call.Timeout)
 	output, err := pool.Raw(ctx, call, o.Input)
 	done := &outcome{Output: output, Now: b.now}
 	if err != nil {
