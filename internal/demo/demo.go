@@ -23,14 +23,17 @@ type greeting struct {
 }
 
 // Serve is an MCP server on standard input and output.
-func Serve(ctx context.Context) error {
+func Serve(ctx context.Context) error { return Server().Run(ctx, &mcp.StdioTransport{}) }
+
+// Server returns an MCP server with the one tool greet.
+func Server() *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "wfmcp-demo", Version: app.Version()}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "greet", Description: "Greets someone by name."},
 		func(_ context.Context, _ *mcp.CallToolRequest, in greeting) (*mcp.CallToolResult, any, error) {
 			text := fmt.Sprintf("Hello, %s, from child process %d.", in.Name, os.Getpid())
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil, nil
 		})
-	return server.Run(ctx, &mcp.StdioTransport{})
+	return server
 }
 
 // Run starts a broker with this binary as its one server, and calls that

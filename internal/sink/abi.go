@@ -11,7 +11,8 @@ import (
 	"github.com/wfmcp/wfmcp/internal/sandbox"
 )
 
-const writeExport = "wfmcp_sink_write"
+// ExportWrite is the one export of a sink.
+const ExportWrite = "wfmcp_sink_write"
 
 // A delivery is the input of the export. The events stay with the host.
 type delivery struct {
@@ -37,8 +38,8 @@ type hmacRequest struct {
 	Prefix string `json:"prefix"`
 }
 
-// funcs are the host functions of sinks. Lines returns the batch under delivery.
-func funcs(lines func() []byte) []sandbox.Func {
+// Funcs are the host functions of sinks. Lines returns the batch under delivery.
+func Funcs(lines func() []byte) []sandbox.Func {
 	return []sandbox.Func{
 		{Name: "sink_batch", Params: 1, Costly: true, Call: func(g *sandbox.Guest, args []uint64) uint64 {
 			data, err := format(lines(), args[0])

@@ -99,12 +99,12 @@ func start(o Options, d Definition) *sink {
 	}
 	s.pool = guest.NewPool(guest.Options{
 		Engine: o.Engine, Plugin: d.Plugin, Config: d.Config, Access: d.Access, Log: s.Log,
-		Instances: 1, Funcs: funcs(func() []byte { return s.lines }),
+		Instances: 1, Funcs: Funcs(func() []byte { return s.lines }),
 	})
 	s.subscription = o.Bus.Subscribe("sink "+d.Name, s.take)
 	s.reporting.Go(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), startWait)
-		_, _ = s.pool.Has(ctx, writeExport) // the first delivery reports what is wrong
+		_, _ = s.pool.Has(ctx, ExportWrite) // the first delivery reports what is wrong
 		cancel()
 		close(s.started)
 		s.report()
@@ -158,7 +158,7 @@ func (s *sink) deliver(ctx context.Context, batch events.Batch) bool {
 		}
 		d.Attempt++
 		var out outcome
-		if err := s.pool.Call(ctx, writeExport, d, &out); err != nil {
+		if err := s.pool.Call(ctx, ExportWrite, d, &out); err != nil {
 			s.lastError.Store(s.Scrub(err.Error()))
 			return false
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
-// export is the guest's resident call.
-const export = "wfmcp_transport"
+// Export is the guest's resident call.
+const Export = "wfmcp_transport"
 
 // Options describe one connection's transport.
 type Options struct {
@@ -178,7 +178,7 @@ func (d *Dialer) start(ctx context.Context) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := in.guest.Reside(export, nil); err != nil {
+	if err := in.guest.Reside(Export, nil); err != nil {
 		in.guest.Close()
 		return nil, err
 	}
