@@ -32,6 +32,8 @@ type Config struct {
 	Profiles map[string]Profile `koanf:"profiles"`
 	// Sinks take the broker's events.
 	Sinks Sinks `koanf:"sinks"`
+	// Workflows are the settings of workflow runs and tools.
+	Workflows Workflows `koanf:"workflows"`
 	// Defaults holds the settings that every connection starts from. It has
 	// no ID and names no server.
 	Defaults Connection `koanf:"defaults"`
@@ -51,6 +53,13 @@ type Limits struct {
 	PluginMemory    int           `koanf:"plugin_memory" as:"size" default:"128MiB"` // bytes for one instance
 	PluginTimeout   time.Duration `koanf:"plugin_timeout" default:"10s"`             // for one event or call into a plugin
 	EventHistory    int           `koanf:"event_history" default:"10000"`            // events kept
+}
+
+// Workflows holds the settings of workflows.
+type Workflows struct {
+	Tools    bool          `koanf:"tools" default:"false"` // offer wf.workflow to MCP clients
+	Lease    time.Duration `koanf:"lease" default:"10s"`   // after which a silent process has lost its runs
+	KeepRuns int           `koanf:"keep_runs" default:"1000"`
 }
 
 // HTTP holds the settings of the HTTP frontend.

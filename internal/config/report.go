@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/wfmcp/wfmcp/internal/spell"
 )
 
 // maxNotes bounds the errors, and the warnings, that one file can give.
@@ -74,48 +74,6 @@ func inFileOrder(notes []note) []string {
 	return slices.Compact(lines)
 }
 
-// fold drops what differs between snake_case, camelCase and kebab-case.
-func fold(s string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' || r == ' ' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(s))
-}
-
-// nearest returns the choice that word is likely a misspelling of, or "".
-func nearest(word string, choices []string) string {
-	const longest = 64
-	if len(word) > longest {
-		return ""
-	}
-	word = fold(word)
-	best, bound := "", min(len(word)/3, 3)+1
-	for _, choice := range choices {
-		folded := fold(choice)
-		d := levenshtein.ComputeDistance(word, folded)
-		if d == 2 && sameLetters(word, folded) {
-			d = 1 // two letters swapped are one slip
-		}
-		if d < bound {
-			best, bound = choice, d
-		}
-	}
-	return best
-}
-
-func sameLetters(a, b string) bool {
-	x, y := []byte(a), []byte(b)
-	slices.Sort(x)
-	slices.Sort(y)
-	return slices.Equal(x, y)
-}
-
-// suggest words the fix for a word that is not among choices.
-func suggest(word string, choices []string) string {
-	if near := nearest(word, choices); near != "" {
-		return fmt.Sprintf("did you mean %q?", near)
-	}
-	return "use one of " + strings.Join(choices, ", ")
-}
+func fold(s string) string                         { return spell.Fold(s) }
+func nearest(word string, choices []string) string { return spell.Nearest(word, choices) }
+func suggest(word string, choices []string) string { return spell.Suggest(word, choices) }
