@@ -1,13 +1,15 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/wfmcp/wfmcp/internal/app"
 )
 
 func serveCommand(g *globals) *cobra.Command {
-	var address string
+	var address, profile string
 	var admin, adminExec bool
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -21,7 +23,14 @@ func serveCommand(g *globals) *cobra.Command {
 				return err
 			}
 			ctx := cmd.Context()
+			if err := checkProfileFlag(cmd, profile); err != nil {
+				return err
+			}
+			if profile != "" && address != "" {
+				return fmt.Errorf("--profile is for stdio; over HTTP, use the route /mcp/p/%s or a token with that profile", profile)
+			}
 			options := g.options(cmd, c)
+			options.Profile = profile
 			options.Admin, options.AdminExec = admin || adminExec, adminExec
 			broker, err := app.New(ctx, options)
 			if err != nil {
@@ -41,5 +50,6 @@ func serveCommand(g *globals) *cobra.Command {
 	cmd.Flags().StringVar(&address, "http", "", "serve HTTP on `ADDR`, such as 127.0.0.1:8080, instead of stdio")
 	cmd.Flags().BoolVar(&admin, "admin", false, "offer the tools of wf.admin to MCP clients that are admins")
 	cmd.Flags().BoolVar(&adminExec, "admin-exec", false, "as --admin, and let them store connections that run commands or read variables and files here")
+	cmd.Flags().StringVar(&profile, "profile", "", "on stdio, serve only what the profile `NAME` allows")
 	return cmd
 }

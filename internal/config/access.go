@@ -95,7 +95,7 @@ func (i *Issuer) read(l *loader, n *node) {
 	if slices.ContainsFunc(i.Scopes, func(s string) bool { return s == "" || strings.ContainsAny(s, "\"\\ \t\r\n") }) {
 		l.fail(n, `write each of "scopes" as one word`)
 	}
-	if n.get("bindings") != nil && len(i.Bindings) == 0 {
+	if n.byKey["bindings"] != nil && len(i.Bindings) == 0 {
 		l.fail(n, `"bindings" is empty; add one, or remove the key to let in everyone with a valid token`)
 	}
 }
@@ -113,10 +113,10 @@ func SafeToFetch(text string) bool {
 func (b *Binding) read(l *loader, n *node) {
 	l.decode(n, b)
 	// Left empty by accident, these would give more rights rather than fewer.
-	if (n.get("claim") != nil || n.get("value") != nil) && (b.Claim == "" || b.Value == "") {
+	if (n.byKey["claim"] != nil || n.byKey["value"] != nil) && (b.Claim == "" || b.Value == "") {
 		l.fail(n, `give both "claim" and "value", or neither to take every token`)
 	}
-	if n.get("profile") != nil && b.Profile == "" || !n.is(kindMap) {
+	if n.byKey["profile"] != nil && b.Profile == "" || !n.is(kindMap) {
 		l.fail(n, `name a "profile", or leave the key out to allow everything`)
 	}
 }
@@ -126,7 +126,7 @@ func (p *Profile) read(l *loader, n *node) {
 	if err := CheckName("profile", n.key); err != nil {
 		l.fail(n, "%v", err)
 	}
-	if n.get("allow") != nil && p.Allow == nil {
+	if n.byKey["allow"] != nil && p.Allow == nil {
 		p.Allow = new(Selection) // an emptied list allows nothing
 	}
 }
