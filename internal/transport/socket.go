@@ -116,7 +116,7 @@ func (k *socket) run() {
 // serve reports the socket's events, and fills in the last.
 func (k *socket) serve(end *event) {
 	s, in := k.session, k.session.in
-	conn, response, err := k.request.Upgrade(k.ctx)
+	conn, response, err := k.request.Upgrade(k.ctx) //nolint:bodyclose // the library has closed it, or made it the socket
 	if response != nil {
 		in.mu.Lock()
 		k.header, k.open = response.Header, err == nil

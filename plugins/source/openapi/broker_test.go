@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -149,7 +150,7 @@ func Benchmark500Operations(b *testing.B) {
 	}
 	b.Run("first list", func(b *testing.B) {
 		for b.Loop() {
-			s.StateDir = b.TempDir() // with no compiled code
+			s.StateDir = filepath.Join(dir, rand.Text()) // with no compiled code
 			list(b)
 		}
 	})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -78,7 +79,7 @@ func parse(data []byte, at *url.URL, read func(location string) ([]byte, error))
 		}
 		return part, err
 	}
-	doc, err := loader.LoadFromDataWithPath(data, at)
+	doc, err := load(loader, data, at)
 	switch {
 	case err != nil:
 		return nil, nil, fmt.Errorf("cannot load the OpenAPI document %q: %.1000s", at, err.Error())
@@ -88,4 +89,47 @@ func parse(data []byte, at *url.URL, read func(location string) ([]byte, error))
 		return nil, nil, fmt.Errorf(`%q is no OpenAPI 3 document: its "openapi" field is %.20q`, at, doc.OpenAPI)
 	}
 	return doc, digests, nil
+}
+
+// load decodes JSON a path or schema at a time. Given it whole, the library holds
+// a generic copy at each level, and needs several times the memory.
+func load(loader *openapi3.Loader, data []byte, at *url.URL) (*openapi3.T, error) {
+	var top map[string]json.RawMessage
+	if json.Unmarshal(data, &top) != nil {
+		return loader.LoadFromDataWithPath(data, at) // as YAML
+	}
+	var paths, components map[string]json.RawMessage
+	var schemas openapi3.Schemas
+	if err := cmp.Or(take(top, "paths", &paths), take(top, "components", &components), take(components, "schemas", &schemas)); err != nil {
+		return nil, err
+	}
+	doc, rest := new(openapi3.T), new(openapi3.Components)
+	if err := cmp.Or(doc.UnmarshalJSON([]byte(jsonText(top))), rest.UnmarshalJSON([]byte(jsonText(components)))); err != nil {
+		return nil, err
+	}
+	doc.Paths, doc.Components, rest.Schemas = openapi3.NewPaths(), rest, schemas
+	for name := range paths {
+		if strings.HasPrefix(name, "x-") {
+			continue
+		}
+		item := new(openapi3.PathItem)
+		if err := take(paths, name, item); err != nil {
+			return nil, err
+		}
+		doc.Paths.Set(name, item)
+	}
+	return doc, loader.ResolveRefsIn(doc, at)
+}
+
+// take moves an object's member, if it is there, into v.
+func take(members map[string]json.RawMessage, name string, v any) error {
+	raw, found := members[name]
+	if !found {
+		return nil
+	}
+	delete(members, name)
+	if err := json.Unmarshal(raw, v); err != nil {
+		return fmt.Errorf("%.200q: %w", name, err)
+	}
+	return nil
 }

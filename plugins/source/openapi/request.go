@@ -168,6 +168,6 @@ func jsonText(value any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it came from decode
+	_ = encoder.Encode(value) // it was decoded from JSON
 	return strings.TrimSuffix(text.String(), "\n")
 }
