@@ -103,6 +103,9 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 		return d
 	}
 	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Grants, p.Manifest.Version, connection.Auth.Personal)
+	if d.Kind == catalog.Plugin { // it sizes the pool of instances
+		fingerprint = a.fingerprint(fingerprint, connection.MaxConcurrent)
+	}
 	if dialers[fingerprint] = a.dialers[fingerprint]; dialers[fingerprint] == nil {
 		dialers[fingerprint] = &dialer{opener: a.newOpener(p, connection), personal: connection.Auth.Personal}
 	}

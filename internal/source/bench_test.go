@@ -1,8 +1,10 @@
 package source_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wfmcp/wfmcp/internal/mcptest"
 )
@@ -18,9 +20,15 @@ func BenchmarkCall(b *testing.B) {
 		{"1MiB", "tools/call", `{"name":"p__echo","arguments":{"text":"` + strings.Repeat("x", 1<<20) + `"}}`},
 	} {
 		b.Run(run[0], func(b *testing.B) {
+			var times []time.Duration
 			for b.Loop() {
-				c.Request(run[1], run[2]).OK()
+				began := time.Now()
+				reply := c.Request(run[1], run[2])
+				times = append(times, time.Since(began))
+				reply.OK()
 			}
+			slices.Sort(times)
+			b.ReportMetric(float64(times[len(times)/2].Microseconds()), "median-µs")
 		})
 	}
 }

@@ -43,7 +43,7 @@ func TestTheTestPlaysTheWorld(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		default:
 			body, _ := io.ReadAll(r.Body)
-			fmt.Fprint(w, r.Method, " ", r.URL, " ", r.Header.Get("X-Key"), " ", body)
+			fmt.Fprintf(w, "%s %s %s %d", r.Method, r.URL, r.Header.Get("X-Key"), body)
 		}
 	})
 	var response struct{ Body []byte }
@@ -78,9 +78,10 @@ func TestSourceHelpers(t *testing.T) {
 	equal(t, p.Tools()[1].Description, "Returns its text.")
 	equal(t, fmt.Sprint(len(p.Resources()), p.Templates()[0].URI, p.Prompts()[0].Arguments), "2probe://item/{id}[{code What to review true} {tone  false}]")
 	data, err := p.Read("probe://blob")
-	equal(t, fmt.Sprint(data, err), "[0 255] <nil>")
+	equal(t, fmt.Sprintf("%d %v", data, err), "[0 255] <nil>")
 	_, err = p.Read("probe://absent")
-	equal(t, err.(*pdktest.Refusal).Code, -32002) //nolint:errorlint // it is promised as it is
+	refusal, _ := errors.AsType[*pdktest.Refusal](err)
+	equal(t, refusal.Code, -32002)
 	p.CallTool("state", `{"op":"get","key":"k"}`).Fails("lacks the key_value grant")
 
 	first := p.CallTool("instance", nil).Text()
