@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -153,7 +154,7 @@ func (r Route) tellRunning(call *relay.Call) {
 
 // extension routes a method that the broker has never heard of: by the tool or
 // resource that it names, else to the one source that declares an extension of
-// its name, else to the only source there is.
+// its name, else to the only upstream there is.
 func (r Route) extension(ctx context.Context, call *relay.Call) {
 	m, sources := call.Message, r.Sources(call.Client.Principal)
 	catalog.Await(ctx, call.Client, sources, catalog.Patience)
@@ -166,6 +167,7 @@ func (r Route) extension(ctx context.Context, call *relay.Call) {
 		r.send(ctx, catalog.Target{Source: s, Local: uri}, call, m.With(wire.Quote(uri), "params", "uri"))
 		return
 	}
+	sources = slices.DeleteFunc(sources, func(s *catalog.Source) bool { return s.Kind == catalog.System })
 	if len(sources) > 1 {
 		sources = nil
 		for _, e := range view.Entries {
