@@ -28,6 +28,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/vault"
 	"github.com/wfmcp/wfmcp/internal/wire"
+	"github.com/wfmcp/wfmcp/internal/workflow"
 )
 
 // Version returns the version of this build.
@@ -47,7 +48,7 @@ type Options struct {
 	Log io.Writer
 	// LogLevel overrides the config's.
 	LogLevel string
-	// Admin offers wf.admin to MCP clients. AdminExec lets them store connections
+	// Admin offers wf.admin to MCP clients. AdminExec lets its callers store connections
 	// that start commands, or read this machine's variables and files.
 	Admin, AdminExec bool
 	// Profile limits the clients of ServeStream, unless it is empty.
@@ -80,6 +81,8 @@ type App struct {
 
 	nodes    node.Library
 	wrappers wrappers
+
+	workflows *workflow.Service
 
 	contributors []contributor // of system sources
 	admin        adminState
@@ -151,6 +154,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 		return nil, err
 	}
 	a.onClose(a.startPlugins())
+	a.onClose(a.startWorkflows())
 	if err := a.Apply(ctx, o.Config); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 
 // ServeStream serves one client, a message a line, until its input or ctx ends.
 func (a *App) ServeStream(ctx context.Context, in io.Reader, out io.Writer) error {
+	a.workflows.Serve()
 	principal := relay.Owner()
 	principal.Profile = a.access.streamProfile
 	return a.frontend.ServeStream(ctx, a.broker.Merged(), principal, in, out)
@@ -34,6 +35,7 @@ func (a *App) ServeStdio(ctx context.Context) error {
 
 // Handler returns the broker's HTTP routes.
 func (a *App) Handler() http.Handler {
+	a.workflows.Serve()
 	mux := http.NewServeMux()
 	merged := func(w http.ResponseWriter, r *http.Request, principal relay.Principal) {
 		a.frontend.ServeMCP(w, r, a.broker.Merged(), principal)

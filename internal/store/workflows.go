@@ -203,7 +203,8 @@ func (s *Store) Deployments(ctx context.Context, name string, onlyServed bool) (
 }
 
 // DisownWorkflows leaves an owner's artifacts and deployments to admins, and
-// deletes their runs, so that the next holder of the name gets none of them.
+// deletes their runs, so that the next holder of the name gets none of them. What
+// was made within a profile has the owner profile:<profile>:<name>.
 func (s *Store) DisownWorkflows(ctx context.Context, owner string) error {
 	var jobs int
 	err := s.db.QueryRowContext(ctx, `SELECT count(*) FROM workflow_runs WHERE owner = $1 AND job <> 0`, owner).Scan(&jobs)
@@ -211,12 +212,13 @@ func (s *Store) DisownWorkflows(ctx context.Context, owner string) error {
 		return s.failed("read runs", err)
 	}
 	names := []any{owner, "removed:" + owner}
+	const owned = `WHERE owner = $1 OR owner LIKE 'profile:%' AND substr(owner, length(owner) - length($1)) = ':' || $1`
 	var statements []statement
 	if jobs > 0 { // without any, River's tables may not exist
 		statements = append(statements, statement{`DELETE FROM river_job WHERE id IN (SELECT job FROM workflow_runs WHERE owner = $1)`, names[:1]})
 	}
 	return s.failed("disown workflows", s.changeAll(ctx, RunsTopic, append(statements,
 		statement{`DELETE FROM workflow_runs WHERE owner = $1`, names[:1]},
-		statement{`UPDATE workflow_artifacts SET owner = $2 WHERE owner = $1`, names},
-		statement{`UPDATE workflow_deployments SET owner = $2 WHERE owner = $1`, names})...))
+		statement{`UPDATE workflow_artifacts SET owner = $2 ` + owned, names},
+		statement{`UPDATE workflow_deployments SET owner = $2 ` + owned, names})...))
 }

@@ -1,0 +1,47 @@
+package app
+
+import (
+	"context"
+	"strings"
+
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/store"
+	"github.com/wfmcp/wfmcp/internal/workflow"
+)
+
+// startWorkflows returns what stops them. They are the first to stop, since
+// steps in flight need all the rest.
+func (a *App) startWorkflows() (stop func()) {
+	settings := a.started.Workflows
+	a.workflows = workflow.New(workflow.Options{
+		Store: a.store, Nodes: a.nodes, Check: a.CheckPrincipal, Scrub: a.secrets.scrub, Publish: a.events.Publish,
+		Redefine: a.redefine, Log: a.log, Config: a.started.Path, Lease: settings.Lease, KeepRuns: settings.KeepRuns,
+		Sources: func(principal relay.Principal) (ids []string) {
+			for _, s := range a.broker.Planner().Sources(principal) {
+				ids = append(ids, s.ID)
+			}
+			return ids
+		},
+		// The cause has crossed a plugin and a JSON-RPC error, so only its words are left.
+		NeedsLogin: func(err error) bool {
+			return strings.Contains(err.Error(), "login needed") || strings.Contains(err.Error(), "HTTP 401")
+		},
+	})
+	a.contribute(func(ctx context.Context) ([]catalog.Definition, error) {
+		return a.workflows.Definitions(ctx, a.config.Workflows.Tools)
+	})
+	a.onPrincipalRemoved(a.store.DisownWorkflows)
+	unwatch := a.store.Watch(store.DeploymentsTopic, func() {
+		if err := a.redefine(context.Background()); err != nil {
+			a.log.Error("cannot apply a change of deployments", "error", err)
+		}
+	})
+	return func() {
+		unwatch()
+		a.workflows.Close()
+	}
+}
+
+// Workflows returns the broker's workflows, deployments and runs.
+func (a *App) Workflows() *workflow.Service { return a.workflows }
