@@ -71,6 +71,9 @@ func (c *Connection) Update(spec Spec) {
 			s.retire()
 		}
 	}
+	for s := range c.sessions {
+		signal(s.review) // the timeouts apply at once
+	}
 }
 
 // Close lets the calls in flight finish, and refuses new ones.

@@ -63,7 +63,9 @@ func (s *Session) send(ctx context.Context, ex *exchange) {
 	s.lastID++
 	s.turns++
 	ex.id, ex.heard, ex.turn = s.lastID, time.Now(), s.turns
-	s.exchanges[ex.id] = ex
+	if s.exchanges[ex.id] = ex; s.retired {
+		signal(s.review)
+	}
 	renamed := false
 	if token != nil {
 		// Between clients a token must never be reused, or late progress would cross.
@@ -162,14 +164,15 @@ func (s *Session) failExchanges(err error) {
 // lateExchanges returns those that have been silent for too long, and how soon
 // the next can be. Time spent waiting for a client's answer does not count.
 func (s *Session) lateExchanges(now time.Time) (late []*exchange, next time.Duration) {
-	if next = s.spec.CallTimeout; next == 0 {
+	timeout := s.conn.spec.CallTimeout
+	if next = timeout; next == 0 {
 		return nil, time.Hour
 	}
 	for _, ex := range s.exchanges {
 		if method := ex.call.Message.Method; ex.questions > 0 || method == protocol.Listen || method == protocol.TaskResult {
 			continue
 		}
-		if left := s.spec.CallTimeout - now.Sub(ex.heard); left > 0 {
+		if left := timeout - now.Sub(ex.heard); left > 0 {
 			next = min(next, left)
 		} else {
 			late = append(late, ex)

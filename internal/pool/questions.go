@@ -112,6 +112,11 @@ func (s *Session) withdrawn(m *wire.Message) {
 	if q != nil {
 		q.withdraw(&relay.Cancellation{Notice: m})
 	} else if ex != nil && ex.call.Message.Method == protocol.Listen {
-		s.reply(wire.NewResult(id, wire.Object("resultType", "complete", "_meta", wire.Object(protocol.MetaSubscription, id))), 0)
+		s.reply(listenResult(id), 0)
 	}
+}
+
+// listenResult is the orderly end of a listen stream.
+func listenResult(id []byte) *wire.Message {
+	return wire.NewResult(id, wire.Object("resultType", "complete", "_meta", wire.Object(protocol.MetaSubscription, id)))
 }

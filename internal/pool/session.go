@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -29,6 +30,7 @@ type Session struct {
 	cancel context.CancelCauseFunc
 	ready  chan struct{} // closed after the handshake
 	gone   chan struct{} // closed when its process is
+	review chan struct{} // has watch look again
 
 	// These are set before ready is closed.
 	own    *relay.Client // the pool as the upstream's client
@@ -92,7 +94,7 @@ func (s *Session) Calls() uint64 {
 func (c *Connection) start(slot *slot) {
 	s := &Session{
 		conn: c, slot: slot, spec: c.spec, held: true, lastUsed: time.Now(),
-		ready: make(chan struct{}), gone: make(chan struct{}),
+		ready: make(chan struct{}), gone: make(chan struct{}), review: make(chan struct{}, 1),
 		exchanges: map[int64]*exchange{}, tokens: map[string]*exchange{}, questions: map[string]*question{},
 		tasks: map[string]*task{}, watches: map[string]context.CancelFunc{},
 		rootsAsked: make(chan struct{}, 1), rootsGiven: make(chan struct{}, 1),
@@ -215,6 +217,7 @@ func (s *Session) vacate() {
 // retire stops the session once its calls are done. The connection is locked.
 func (s *Session) retire() {
 	s.retired = true
+	signal(s.review)
 	if s.vacate(); s.users == 0 {
 		s.stop(errRetired)
 	}
@@ -326,22 +329,40 @@ func (s *Session) evictable() bool {
 // watch applies the timeouts until the session ends. It looks at least once in
 // each timeout, so that no call has to set a timer of its own.
 func (s *Session) watch() {
-	for next := time.Duration(0); sleep(s.ctx, next) == nil; {
+	for next := time.Duration(0); ; {
+		if s.await(s.review, next); s.Stopped() {
+			return
+		}
 		now := time.Now()
 		s.conn.mu.Lock()
+		timeout, streams := s.conn.spec.CallTimeout, s.streamsToEnd()
 		late, untilLate := s.lateExchanges(now)
 		next = min(untilLate, s.stopIfIdle(now))
 		s.conn.mu.Unlock()
 		for _, ex := range late {
 			s.abandon(ex, fmt.Errorf("no reply or progress for %v; raise this server's wfmcp.call_timeout if its calls take longer",
-				s.spec.CallTimeout))
+				timeout))
+		}
+		for _, ex := range streams {
+			s.reply(listenResult(strconv.AppendInt(nil, ex.id, 10)), 0)
 		}
 	}
 }
 
+// streamsToEnd returns the listen streams that clients hold on a retired
+// session, which would never let it drain. The connection is locked.
+func (s *Session) streamsToEnd() (streams []*exchange) {
+	for _, ex := range s.exchanges {
+		if s.retired && ex.job != nil && ex.call.Message.Method == protocol.Listen {
+			streams = append(streams, ex)
+		}
+	}
+	return streams
+}
+
 // stopIfIdle returns how soon to look again.
 func (s *Session) stopIfIdle(now time.Time) time.Duration {
-	timeout := s.spec.IdleTimeout
+	timeout := s.conn.spec.IdleTimeout
 	if s.OneShot() {
 		timeout = time.Minute // only tasks keep it
 	}
