@@ -146,6 +146,7 @@ func (s *Session) abandon(ex *exchange, cause error) {
 	if greeted { // a handshake is never cancelled
 		link.Abandon(ex.id, relay.Notice(cause, strconv.AppendInt(nil, ex.id, 10)))
 	}
+	s.dropQuestions(ex, cause)
 	ex.fail(s.conn, cause)
 }
 
@@ -224,6 +225,7 @@ func (s *Session) failed(id int64, err error) {
 	case expired && ex.job != nil && ex.job.sent == 1 && !ex.job.resent:
 		ex.job.resend()
 	default:
+		s.dropQuestions(ex, err)
 		ex.fail(s.conn, err)
 	}
 }

@@ -22,6 +22,8 @@ type question struct {
 	client   *relay.Client
 	exchange *exchange // nil outside any call
 	token    string
+	// refuse is set where it came on its call's own stream.
+	refuse   func(error)
 	withdraw context.CancelCauseFunc
 }
 
@@ -60,6 +62,9 @@ func (s *Session) question(l *link, m *wire.Message, stream int64) {
 		return
 	}
 	ctx, q := s.track(key, from, m)
+	if from.exchange != nil && from.exchange.id == stream {
+		q.refuse = func(err error) { answer(wire.NewError(nil, fmt.Errorf("wfmcp: %w", err))) }
+	}
 	s.conn.mu.Unlock()
 	from.peer.Ask(ctx, m, func(response *wire.Message) {
 		s.conn.mu.Lock()
@@ -98,6 +103,24 @@ func (s *Session) settle(key string, q *question) {
 		ex.questions--
 		s.turns++
 		ex.heard, ex.turn = time.Now(), s.turns
+	}
+}
+
+// dropQuestions ends those that came on the stream of a call that is over, since
+// the upstream can no longer withdraw them there.
+func (s *Session) dropQuestions(ex *exchange, cause error) {
+	var dropped []*question
+	s.conn.mu.Lock()
+	for key, q := range s.questions {
+		if q.exchange == ex && q.refuse != nil {
+			q.withdraw(errors.New("its call has ended"))
+			s.settle(key, q)
+			dropped = append(dropped, q)
+		}
+	}
+	s.conn.mu.Unlock()
+	for _, q := range dropped {
+		q.refuse(cause)
 	}
 }
 
