@@ -1,0 +1,389 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/node"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/workflow"
+	"github.com/wfmcp/wfmcp/internal/workflow/engine"
+	"github.com/wfmcp/wfmcp/internal/workflow/flow"
+)
+
+func workflowCommand(g *globals) *cobra.Command {
+	w := workflows{g}
+	return group("workflow", "Check, save, deploy and run workflows",
+		`  wfmcp workflow run hello.yaml --input '{"name":"Ada"}'
+  wfmcp workflow save notes.yaml && wfmcp workflow deploy notes --bind files=files.work --serve`,
+		w.nodes(), w.validate(), w.save(), w.list(), w.show(), w.remove(),
+		w.deploy(), w.deployments(), w.diagnose(), w.undeploy(),
+		w.run(), w.runs(), w.status(), w.trace(), w.cancel(), w.resume())
+}
+
+type workflows struct{ *globals }
+
+type workflowBody func(cmd *cobra.Command, s *workflow.Service, args []string) error
+
+func (w workflows) command(use, short, example string, args cobra.PositionalArgs, body workflowBody) *cobra.Command {
+	return listing(&cobra.Command{
+		Use: use, Short: short, Example: "  wfmcp workflow " + strings.ReplaceAll(example, "\n", "\n  wfmcp workflow "), Args: args,
+		RunE: w.globals.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			return body(cmd, broker.Workflows(), args)
+		}),
+	})
+}
+
+// printOr prints a value as JSON if that is wanted, and else a line about it.
+func printOr(cmd *cobra.Command, value any, format string, args ...any) error {
+	if wantsJSON(cmd) {
+		return printJSON(cmd.OutOrStdout(), value)
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), plainText(fmt.Sprintf(format, args...)))
+	return err
+}
+
+// readDocument reads a file, or standard input for "-", up to just past the limit.
+func readDocument(cmd *cobra.Command, path string) (string, error) {
+	in := cmd.InOrStdin()
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		in = file
+	}
+	data, err := io.ReadAll(io.LimitReader(in, flow.MaxSize+1))
+	return cmp.Or(string(data), "\n"), err
+}
+
+// inFile names the file that problems are in, as editors expect.
+func inFile(path string, problems []flow.Problem) (lines []string) {
+	for _, p := range problems {
+		place := path
+		if p.Line > 0 {
+			place, p.Line = fmt.Sprintf("%s:%d", path, p.Line), 0
+		}
+		lines = append(lines, place+": "+p.String())
+	}
+	return lines
+}
+
+func placeProblems(path string, err error) error {
+	if problems, ok := errors.AsType[flow.Problems](err); ok {
+		return errors.New("the workflow has problems:\n" + strings.Join(inFile(path, problems), "\n"))
+	}
+	return err
+}
+
+func warnOf(cmd *cobra.Command, path string, warnings []flow.Problem) {
+	for _, line := range inFile(path, warnings) {
+		warn(cmd, "%s", line)
+	}
+}
+
+func printVerdict(cmd *cobra.Command, path string, v workflow.Verdict) error {
+	if !v.OK && wantsJSON(cmd) {
+		return cmp.Or(printJSON(cmd.OutOrStdout(), v), errors.New("the workflow has problems"))
+	} else if !v.OK {
+		return placeProblems(path, flow.Problems(v.Problems))
+	}
+	return printOr(cmd, v, "%s", strings.Join(append(inFile(path, v.Problems), path+": ok"), "\n"))
+}
+
+// splitVersion reads NAME or NAME@VERSION.
+func splitVersion(argument string) (name string, version int, err error) {
+	name, number, found := strings.Cut(argument, "@")
+	if version, err = strconv.Atoi(number); found && (err != nil || version < 1) {
+		return "", 0, fmt.Errorf("%q: a version is a number, as in %s@2", argument, name)
+	}
+	return name, version, nil
+}
+
+func bindFlag(cmd *cobra.Command, bindings *map[string]string) *cobra.Command {
+	cmd.Flags().StringToStringVar(bindings, "bind", nil, "bind a logical source, as `SOURCE=CONNECTION`; may be repeated")
+	return cmd
+}
+
+func (w workflows) nodes() *cobra.Command {
+	return w.command("nodes [SOURCE...]", "List what a step can use", "nodes\nnodes wf.std --json", cobra.ArbitraryArgs,
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			specs, err := s.Nodes(cmd.Context(), relay.Owner(), args...)
+			if err != nil {
+				return err
+			}
+			return printList(cmd, specs, []string{"NODE", "OUTCOMES", "DESCRIPTION"}, func(n node.Spec) []any {
+				return []any{n.Name, strings.Join(n.Outcomes, ","), summary(n.Description)}
+			})
+		})
+}
+
+func (w workflows) validate() *cobra.Command {
+	var bindings map[string]string
+	return bindFlag(w.command("validate FILE", "Report every problem of a workflow", "validate notes.yaml --bind files=files.work", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			document, err := readDocument(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			return printVerdict(cmd, args[0], s.Validate(cmd.Context(), relay.Owner(), document, bindings))
+		}), &bindings)
+}
+
+func (w workflows) save() *cobra.Command {
+	return w.command("save FILE", "Save a workflow as its next version", "save notes.yaml", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			document, err := readDocument(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			a, err := s.Save(cmd.Context(), relay.Owner(), document)
+			if err != nil {
+				return placeProblems(args[0], err)
+			}
+			warnOf(cmd, args[0], a.Warnings)
+			return printOr(cmd, a, "saved %s@%d", a.Name, a.Version)
+		})
+}
+
+func (w workflows) list() *cobra.Command {
+	return w.command("list", "List the saved workflows", "list", cobra.NoArgs, func(cmd *cobra.Command, s *workflow.Service, _ []string) error {
+		list, err := s.Artifacts(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return printList(cmd, list, []string{"WORKFLOW", "VERSION", "OWNER", "SAVED", "DESCRIPTION"}, func(a workflow.Artifact) []any {
+			return []any{a.Name, a.Version, a.Owner, a.Created.Format(time.DateTime), summary(a.Description)}
+		})
+	})
+}
+
+func (w workflows) show() *cobra.Command {
+	return w.command("show NAME[@VERSION]", "Print a saved workflow", "show notes@2", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			name, version, err := splitVersion(args[0])
+			if err != nil {
+				return err
+			}
+			a, err := s.Artifact(cmd.Context(), name, version)
+			if err != nil {
+				return err
+			}
+			return printOr(cmd, a, "%s", strings.TrimSuffix(a.Document, "\n"))
+		})
+}
+
+func (w workflows) remove() *cobra.Command {
+	return w.command("delete NAME", "Delete every version of a workflow", "delete notes", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			return s.Delete(cmd.Context(), relay.Owner(), args[0])
+		})
+}
+
+func (w workflows) deploy() *cobra.Command {
+	var r workflow.DeployRequest
+	cmd := w.command("deploy NAME[@VERSION]", "Bind a saved workflow to connections", "deploy notes --as notes-work --bind files=files.work --serve", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) (err error) {
+			if r.Workflow, r.Version, err = splitVersion(args[0]); err != nil {
+				return err
+			}
+			d, err := s.Deploy(cmd.Context(), relay.Owner(), r)
+			if err != nil {
+				return placeProblems(args[0], err)
+			}
+			if warnOf(cmd, args[0], d.Warnings); d.Tool != "" {
+				return printOr(cmd, d, "deployed %s@%d as %s, and as the tool %s", d.Workflow, d.Version, d.Name, d.Tool)
+			}
+			return printOr(cmd, d, "deployed %s@%d as %s", d.Workflow, d.Version, d.Name)
+		})
+	cmd.Flags().StringVar(&r.Name, "as", "", "the deployment's `NAME`, if not the workflow's")
+	cmd.Flags().BoolVar(&r.Serve, "serve", false, "offer it to MCP clients as a tool")
+	return bindFlag(cmd, &r.Bindings)
+}
+
+func (w workflows) deployments() *cobra.Command {
+	return w.command("deployments", "List the deployments", "deployments", cobra.NoArgs, func(cmd *cobra.Command, s *workflow.Service, _ []string) error {
+		list, err := s.Deployments(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return printList(cmd, list, []string{"DEPLOYMENT", "WORKFLOW", "OWNER", "TOOL", "BINDINGS"}, func(d workflow.Deployment) []any {
+			var bindings []string
+			for _, name := range slices.Sorted(maps.Keys(d.Bindings)) {
+				bindings = append(bindings, name+"="+d.Bindings[name])
+			}
+			return []any{d.Name, fmt.Sprintf("%s@%d", d.Workflow, d.Version), d.Owner, d.Tool, strings.Join(bindings, ",")}
+		})
+	})
+}
+
+func (w workflows) diagnose() *cobra.Command {
+	return w.command("diagnose DEPLOYMENT", "Check a deployment against its live servers", "diagnose notes-work", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			v, err := s.Diagnose(cmd.Context(), relay.Owner(), args[0])
+			if err != nil {
+				return err
+			}
+			return printVerdict(cmd, args[0], v)
+		})
+}
+
+func (w workflows) undeploy() *cobra.Command {
+	return w.command("undeploy DEPLOYMENT", "Remove a deployment and its tool", "undeploy notes-work", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			return s.Undeploy(cmd.Context(), relay.Owner(), args[0])
+		})
+}
+
+func (w workflows) run() *cobra.Command {
+	var r workflow.StartRequest
+	var input string
+	cmd := w.command("run [FILE | NAME[@VERSION]]", "Run a file, a saved workflow or a deployment, and print its output",
+		`run hello.yaml --input '{"name":"Ada"}'`+"\nrun notes@2 --bind files=files.work --input - < input.json\nrun --deployment notes-work --detach", cobra.MaximumNArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) (err error) {
+			target := strings.Join(args, "")
+			// No name has a dot or a slash, and every file is taken to have one.
+			if target == "-" || strings.ContainsAny(target, `./\`) {
+				r.Document, err = readDocument(cmd, target)
+			} else {
+				r.Workflow, r.Version, err = splitVersion(target)
+			}
+			if err == nil {
+				r.Input, err = jsonArgument(cmd, input)
+			}
+			if err != nil {
+				return err
+			}
+			run, err := s.Start(cmd.Context(), relay.Owner(), r)
+			if err != nil {
+				return placeProblems(cmp.Or(target, r.Deployment), err)
+			} else if r.Detach {
+				return printOr(cmd, run, "%s", run.ID)
+			}
+			return followRun(cmd, s, run.ID)
+		})
+	cmd.Flags().StringVar(&input, "input", "", "the input, a `JSON` object, or - to read it from stdin")
+	cmd.Flags().StringVar(&r.Deployment, "deployment", "", "run the deployment of this `NAME`")
+	cmd.Flags().BoolVar(&r.Detach, "detach", false, "queue the run for wfmcp serve, and print its id")
+	return bindFlag(cmd, &r.Bindings)
+}
+
+// followRun prints a run's output once it has one. An interrupt cancels the run.
+func followRun(cmd *cobra.Command, s *workflow.Service, id string) error {
+	run, err := s.Wait(cmd.Context(), relay.Owner(), id)
+	if err != nil && cmd.Context().Err() != nil {
+		run, err = s.Cancel(context.WithoutCancel(cmd.Context()), relay.Owner(), id)
+	}
+	switch {
+	case err != nil:
+		return err
+	case wantsJSON(cmd):
+		return cmp.Or(printJSON(cmd.OutOrStdout(), run), run.Err())
+	case run.Pending != nil && run.Pending[0].Needs == "answer":
+		return fmt.Errorf("%w\nto go on: wfmcp workflow resume %s --answer JSON", run.Err(), id)
+	case run.Pending != nil:
+		return fmt.Errorf("%w\nto go on: wfmcp workflow resume %s --decision retry|skip|fail", run.Err(), id)
+	case run.Err() != nil:
+		return run.Err()
+	}
+	return printJSON(cmd.OutOrStdout(), run.Output)
+}
+
+func (w workflows) runs() *cobra.Command {
+	var f workflow.Filter
+	cmd := w.command("runs", "List the runs, newest first", "runs --status waiting", cobra.NoArgs, func(cmd *cobra.Command, s *workflow.Service, _ []string) error {
+		list, err := s.Runs(cmd.Context(), relay.Owner(), f)
+		if err != nil {
+			return err
+		}
+		return printList(cmd, list, []string{"RUN", "STATUS", "WORKFLOW", "DEPLOYMENT", "PRINCIPAL", "STARTED"}, func(r workflow.Run) []any {
+			return []any{r.ID, r.Status, r.Workflow, r.Deployment, r.Principal, r.Created.Format(time.DateTime)}
+		})
+	})
+	cmd.Flags().StringVar(&f.Status, "status", "", "only those with this `STATUS`")
+	cmd.Flags().StringVar(&f.Workflow, "workflow", "", "only those of the workflow `NAME`")
+	cmd.Flags().IntVar(&f.Limit, "limit", 50, "how many to list")
+	return cmd
+}
+
+func printRun(cmd *cobra.Command, run workflow.Run, err error) error {
+	if err != nil {
+		return err
+	} else if run.Err() != nil {
+		return printOr(cmd, run, "%v", run.Err())
+	}
+	return printOr(cmd, run, "run %s completed: %s", run.ID, run.Output)
+}
+
+func (w workflows) status() *cobra.Command {
+	return w.command("status RUN", "Say how a run is doing", "status k3v7q2m5x4t6w2ab", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			run, err := s.Get(cmd.Context(), relay.Owner(), args[0])
+			return printRun(cmd, run, err)
+		})
+}
+
+func (w workflows) trace() *cobra.Command {
+	return w.command("trace RUN", "List the steps that a run has taken", "trace k3v7q2m5x4t6w2ab --json", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			trace, err := s.Trace(cmd.Context(), relay.Owner(), args[0])
+			if err != nil {
+				return err
+			} else if wantsJSON(cmd) {
+				return printJSON(cmd.OutOrStdout(), trace)
+			}
+			return printList(cmd, trace.Steps, []string{"STEP", "NODE", "STATUS", "OUTCOME", "ATTEMPTS", "TOOK", "RESULT"}, func(r engine.Record) []any {
+				took := ""
+				if !r.Finished.IsZero() {
+					took = r.Finished.Sub(r.Started).Round(100 * time.Microsecond).String()
+				}
+				return []any{r.Key, r.Node, r.Status, r.Outcome, max(r.Attempts, 1), took, summary(cmp.Or(r.Error, string(r.Output), r.Question))}
+			})
+		})
+}
+
+func (w workflows) cancel() *cobra.Command {
+	return w.command("cancel RUN", "End a run", "cancel k3v7q2m5x4t6w2ab", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			run, err := s.Cancel(cmd.Context(), relay.Owner(), args[0])
+			return printRun(cmd, run, err)
+		})
+}
+
+func (w workflows) resume() *cobra.Command {
+	var r workflow.ResumeRequest
+	var answer string
+	cmd := w.command("resume RUN", "Go on with a run that waits, has failed or has lost its process, and print its output",
+		"resume k3v7q2m5x4t6w2ab --answer true\nresume k3v7q2m5x4t6w2ab --decision retry", cobra.ExactArgs(1),
+		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
+			if r.Run = args[0]; cmd.Flags().Changed("answer") {
+				raw, err := jsonArgument(cmd, answer)
+				if err != nil {
+					return err
+				}
+				r.Answer = append(json.RawMessage{}, raw...)
+			}
+			if _, err := s.Resume(cmd.Context(), relay.Owner(), r); err != nil {
+				return err
+			}
+			return followRun(cmd, s, r.Run)
+		})
+	cmd.Flags().StringVar(&answer, "answer", "", "the answer as `JSON`, or - to read it from stdin; with --decision skip, the step's output")
+	cmd.Flags().StringVar(&r.Decision, "decision", "", "`retry`, skip or fail a step that may or may not have run; retry also takes up a failed run")
+	cmd.Flags().StringVar(&r.Step, "step", "", "the pending `STEP` that this is for, where there are several")
+	return cmd
+}
