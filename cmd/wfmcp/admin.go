@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,33 +27,48 @@ func adminCommand(g *globals) *cobra.Command {
   wfmcp admin disable_source '{"id":"github.work"}'
   wfmcp admin add_connection '{"id":"docs","definition":{"url":"https://example.com/mcp"}}'`,
 		Args: cobra.MaximumNArgs(2),
-		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
-			tools := broker.AdminTools()
-			if len(args) == 0 {
-				return listAdminTools(cmd, tools)
-			}
-			name := strings.TrimPrefix(args[0], admin.ID+".")
-			if !slices.ContainsFunc(tools, func(t system.Tool) bool { return t.Name == name }) {
-				return fmt.Errorf("%.100q is no admin tool; wfmcp admin lists them", name)
-			}
-			arguments, err := jsonArgument(cmd, strings.Join(args[1:], ""))
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := g.load(configOptional)
 			if err != nil {
 				return err
 			}
-			result, err := broker.Admin(cmd.Context(), name, arguments)
+			options := g.options(cmd, c)
+			options.LogLevel, options.AdminExec = cmp.Or(options.LogLevel, "error"), true
+			broker, err := app.New(cmd.Context(), options)
 			if err != nil {
 				return err
 			}
-			if wire.IsTrue(wire.Get(result, "isError")) {
-				return errors.New(resultText(result))
-			}
-			output := wire.Get(result, "structuredContent")
-			if err := printJSON(cmd.OutOrStdout(), json.RawMessage(output)); err != nil || !wire.IsTrue(wire.Get(output, "result", "isError")) {
-				return err
-			}
-			return errors.New("the server's tool reported an error")
-		}),
+			defer broker.Close()
+			return runAdminTool(cmd, broker, args)
+		},
 	})
+}
+
+func runAdminTool(cmd *cobra.Command, broker *app.App, args []string) error {
+	tools := broker.AdminTools()
+	if len(args) == 0 {
+		return listAdminTools(cmd, tools)
+	}
+	name := strings.TrimPrefix(args[0], admin.ID+".")
+	if !slices.ContainsFunc(tools, func(t system.Tool) bool { return t.Name == name }) {
+		return fmt.Errorf("%.100q is no admin tool; wfmcp admin lists them", name)
+	}
+	arguments, err := jsonArgument(cmd, strings.Join(args[1:], ""))
+	if err != nil {
+		return err
+	}
+	result, err := broker.Admin(cmd.Context(), name, arguments)
+	if err != nil {
+		return err
+	}
+	if wire.IsTrue(wire.Get(result, "isError")) {
+		return errors.New(resultText(result))
+	}
+	output := wire.Get(result, "structuredContent")
+	if err := printJSON(cmd.OutOrStdout(), json.RawMessage(output)); err != nil || !wire.IsTrue(wire.Get(output, "result", "isError")) {
+		return err
+	}
+	return errors.New("the server's tool reported an error")
 }
 
 func listAdminTools(cmd *cobra.Command, tools []system.Tool) error {

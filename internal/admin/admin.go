@@ -36,8 +36,8 @@ type Options struct {
 	File func() *config.Config
 	// Redefine makes the catalog anew, after a change to the registry.
 	Redefine func(context.Context) error
-	// Local reports whether a caller may make the broker use its own machine.
-	Local func(*relay.Client) bool
+	// Local lets callers store connections that use the broker's own machine.
+	Local bool
 	// Check returns why the broker's plugins cannot serve a connection, or may not
 	// serve it for a caller who is not local.
 	Check func(c config.Connection, local bool) error

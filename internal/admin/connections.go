@@ -212,14 +212,14 @@ func (a admin) addConnection(ctx context.Context, caller *relay.Client, in newCo
 	if _, seeded := state.file.Seed(id); seeded {
 		c.owner, c.key.Scope = ownerSeed, state.scope
 	}
-	if c.entry, err = a.wholeEntry(caller, in.Definition); err != nil {
+	if c.entry, err = a.wholeEntry(in.Definition); err != nil {
 		return connection{}, err
 	}
 	return a.save(ctx, caller, state, c, connectionAdded)
 }
 
-func (a admin) wholeEntry(caller *relay.Client, definition []byte) (entry config.Entry, err error) {
-	if entry.JSON, entry.Local = definition, a.Local(caller); entry.Local {
+func (a admin) wholeEntry(definition []byte) (entry config.Entry, err error) {
+	if entry.JSON, entry.Local = definition, a.Local; entry.Local {
 		entry.Workspace, err = os.Getwd()
 	}
 	return entry, err
@@ -230,11 +230,11 @@ func (a admin) updateConnection(ctx context.Context, caller *relay.Client, in co
 	switch {
 	case err != nil:
 	case in.Replace:
-		c.entry, err = a.wholeEntry(caller, in.Definition)
+		c.entry, err = a.wholeEntry(in.Definition)
 	case c.entry.JSON == nil:
 		err = errors.New(c.ID + ` has no definition to patch; give a whole one with "replace"`)
 	default:
-		c.entry, err = c.entry.Patched(c.ID, []byte(in.Definition), a.Local(caller))
+		c.entry, err = c.entry.Patched(c.ID, []byte(in.Definition), a.Local)
 	}
 	if err != nil {
 		return connection{}, err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -24,26 +23,21 @@ type adminState struct {
 	// file is the last config as it was applied, without stored connections.
 	file  atomic.Pointer[config.Config]
 	tools func() []system.Tool
-	// wanted is false until wf.admin is served or called, so that no other broker
-	// spends its start on deriving schemas.
-	wanted atomic.Bool
-	// console makes the command line's calls, which may use this machine.
-	console *relay.Client
 }
 
 func (a *App) startAdmin(o Options) {
 	s := &a.admin
-	s.registry, s.console = admin.NewRegistry(a.store, a.vault), localClient()
-	s.wanted.Store(o.Admin)
+	s.registry = admin.NewRegistry(a.store, a.vault)
 	s.tools = sync.OnceValue(func() []system.Tool {
 		return admin.Tools(admin.Options{
 			Broker: a.broker, Registry: s.registry, Nodes: a.nodes, Events: a.events, History: a.store, Parser: a.parser(),
 			File: s.file.Load, Redefine: a.redefine, Check: a.checkPlugins, Sinks: a.sinks.Statuses,
-			Local: func(caller *relay.Client) bool { return o.AdminExec || caller == s.console },
+			Local: o.AdminExec,
 		})
 	})
 	a.contribute(func(context.Context) ([]catalog.Definition, error) {
-		if !s.wanted.Load() {
+		// No other broker spends its start on deriving the schemas.
+		if !o.Admin && !o.AdminExec {
 			return nil, nil
 		}
 		return []catalog.Definition{admin.Define(o.Admin, s.tools())}, nil
@@ -100,27 +94,19 @@ func (a *App) checkPlugins(c config.Connection, local bool) error {
 	return errors.Join(faults...)
 }
 
-// namesFolder lets a URL pass, since one setting may take either.
 func namesFolder(grants plugin.Files, settings json.RawMessage) bool {
-	named := plugin.Scope{Settings: slices.Concat(grants.Read.Settings, grants.Write.Settings)}.Resolve(settings)
-	return slices.ContainsFunc(named, func(name string) bool {
-		return strings.Contains(name, "..") || !strings.HasPrefix(name, "https://") && !strings.HasPrefix(name, "http://")
-	})
+	return len(plugin.Scope{Settings: slices.Concat(grants.Read.Settings, grants.Write.Settings)}.Resolve(settings)) > 0
 }
 
 // AdminTools returns the tools of wf.admin.
 func (a *App) AdminTools() []system.Tool { return a.admin.tools() }
 
-// Admin calls a tool of wf.admin as the owner of this machine, and returns its raw result.
+// Admin calls a tool of wf.admin as the owner, and returns its raw result. The
+// broker must have been made with Admin or AdminExec.
 func (a *App) Admin(ctx context.Context, tool string, arguments []byte) ([]byte, error) {
-	if !a.admin.wanted.Swap(true) {
-		if err := a.redefine(ctx); err != nil {
-			return nil, err
-		}
-	}
 	request, err := a.toolRequest(admin.ID+"."+tool, arguments)
 	if err != nil {
 		return nil, err
 	}
-	return relay.Do(ctx, a.broker.Admin(), a.admin.console, request)
+	return relay.Do(ctx, a.broker.Admin(), localClient(), request)
 }

@@ -155,7 +155,6 @@ func (l *loader) entryTree(data []byte) *node {
 	if l.failures > 0 {
 		return nil
 	}
-	n.walk(func(n *node) { n.line = 0 }) // of a text that nobody sees
 	return n
 }
 
