@@ -228,6 +228,7 @@ func TestTheMachineNeedsAnOptIn(t *testing.T) {
 
 	c.fails("add_connection", entry("a", command), "command", "--admin-exec")
 	c.fails("add_connection", entry("a", up.HTTP().Set("headers", object{"X": "${WFMCP_TEST_VALUE}"})), "variable", "--admin-exec")
+	c.fails("add_connection", entry("a", object{"wfmcp": object{"source": "openapi", "config": object{"folder": setup.Dir, "file": "api.json"}}}), "--admin-exec")
 	setup.Run("admin", "add_connection", entry("a", command)).OK()
 	mcptest.Eventually(t, "the new connection", func() bool { return slices.Contains(c.Tools(), "a__env") })
 	if got := c.Call("a__env", `{"name":"V"}`).Text(); got != "from the broker" {

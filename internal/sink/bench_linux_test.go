@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wfmcp/wfmcp/internal/events"
 	"github.com/wfmcp/wfmcp/internal/mcptest"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
@@ -72,6 +73,36 @@ func BenchmarkCalls(b *testing.B) {
 			if name == "file" && written != b.N+2 {
 				b.Errorf("%d of %d calls are in the file", written, b.N+2)
 			}
+		})
+	}
+}
+
+// BenchmarkEvents is the part of that time which a sink can change: the two
+// events of a call, at 15,000 calls a second, with the history and without a client.
+func BenchmarkEvents(b *testing.B) {
+	const perTick, tick = 750, 50 * time.Millisecond
+	for _, name := range []string{"none", "file"} {
+		b.Run("sink="+name, func(b *testing.B) {
+			r := newRig(b, name, object{"dir": b.TempDir()})
+			for _, s := range r.sinks {
+				<-s.started
+			}
+			ticker := time.NewTicker(tick)
+			defer ticker.Stop()
+			before := cpuTime(b, os.Getpid())
+			b.ResetTimer()
+			for n := range b.N {
+				started := events.Event{Kind: events.ToolCallStarted, Connection: "a.default", Capability: "a.default.echo", Principal: "local"}
+				completed := started
+				started.Input = fmt.Appendf(nil, `{"text":"%0100d"}`, n)
+				completed.Kind, completed.Outcome, completed.Duration = events.ToolCallCompleted, "ok", time.Duration(n)
+				r.bus.Publish(started)
+				if r.bus.Publish(completed); n%perTick == 0 {
+					<-ticker.C
+				}
+			}
+			r.Close()
+			b.ReportMetric(float64((cpuTime(b, os.Getpid())-before).Microseconds())/float64(b.N), "cpu-µs/op")
 		})
 	}
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
 	"github.com/wfmcp/wfmcp/internal/schema"
+	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
@@ -38,14 +39,19 @@ type rig struct {
 	log *mcptest.Buffer
 }
 
-func newRig(t *testing.T, name string, config object, kinds ...events.Kind) rig {
-	r := rig{bus: events.New(events.Options{}), log: new(mcptest.Buffer)}
+func newRig(t testing.TB, name string, config object, kinds ...events.Kind) rig {
+	history, err := store.Open(t.Context(), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := rig{bus: events.New(events.Options{Store: history}), log: new(mcptest.Buffer)}
 	engine := sandbox.NewEngine(sandbox.Options{CacheDir: filepath.Join(mcptest.StateDir(t), "cache")})
 	r.Set = NewSet(Options{Bus: r.bus, Engine: engine, Log: hclog.New(&hclog.LoggerOptions{Output: r.log}), Scrub: strings.TrimSpace})
 	t.Cleanup(func() {
 		r.Close()
 		r.bus.Close()
 		engine.Close()
+		history.Close()
 	})
 	for _, p := range builtin.Plugins() {
 		if p.Manifest.Kind == plugin.Sink && p.Manifest.Name == name {
@@ -241,8 +247,8 @@ func TestSchemaDescribesTheMessages(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, message := range map[string]any{
-		writeExport + ".input":  delivery{ID: "A", Attempt: 1, Count: 1, Size: 1},
-		writeExport + ".output": outcome{1, "why"},
+		ExportWrite + ".input":  delivery{ID: "A", Attempt: 1, Count: 1, Size: 1},
+		ExportWrite + ".output": outcome{1, "why"},
 		"sink_read.request":     readRequest{1},
 		"sink_hmac.request":     hmacRequest{[]byte("k"), "p"},
 	} {
