@@ -89,6 +89,7 @@ type App struct {
 	sinks        *sink.Set
 
 	access accessState
+	logins loginState
 
 	// closers undo what New did, last first.
 	closers []func()
@@ -132,6 +133,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 			return nil, fmt.Errorf("registering the built-in plugins: %w", err)
 		}
 	}
+	a.startLogins(o)
 	a.onClose(a.processes.Close)
 	a.onClose(a.closeDialers)
 

@@ -8,10 +8,10 @@ import (
 	"encoding/json"
 	"sync"
 
+	"github.com/wfmcp/wfmcp/internal/auth"
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/pool"
-	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/transport"
 )
 
@@ -71,6 +71,7 @@ func (a *App) defineSources(ctx context.Context) error {
 		}
 	}
 	a.dialers = dialers
+	a.retainLogins()
 	return nil
 }
 
@@ -98,23 +99,30 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 	if err == nil {
 		err = p.Manifest.CheckConfig(connection.Transport.Config)
 	}
+	var login *auth.Connection
+	if err == nil {
+		login, err = a.defineAuth(c, connection)
+	}
 	if err != nil {
 		d.Enabled, d.Problem = false, err.Error()
 		return d
 	}
-	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Grants, p.Manifest.Version, connection.Auth.Personal)
+	fingerprint := a.fingerprint(c.Path, connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Grants, p.Manifest.Version, login.Fingerprint())
 	if d.Kind == catalog.Plugin { // it sizes the pool of instances
 		fingerprint = a.fingerprint(fingerprint, connection.MaxConcurrent)
 	}
 	if dialers[fingerprint] = a.dialers[fingerprint]; dialers[fingerprint] == nil {
-		dialers[fingerprint] = &dialer{opener: a.newOpener(p, connection), personal: connection.Auth.Personal}
+		dialers[fingerprint] = &dialer{opener: a.newOpener(p, connection)}
 	}
 	d.Spec = pool.Spec{
-		Fingerprint: fingerprint, Dial: dialers[fingerprint].dial, Process: connection.Transport.Command != "",
+		Fingerprint: fingerprint, Dial: a.dialWith(dialers[fingerprint], login), Process: connection.Transport.Command != "",
 		Strategy: pool.Strategy(connection.Session), Era: connection.Era,
 		IdleTimeout: connection.IdleTimeout, StartTimeout: connection.StartTimeout, CallTimeout: connection.CallTimeout,
 		MaxSessions: connection.MaxSessions, MaxSessionsPerPrincipal: connection.MaxSessionsPerPrincipal,
 		MaxConcurrent: connection.MaxConcurrent, Roots: connection.Roots.Mode, RootURIs: connection.Roots.URIs,
+	}
+	if connection.Auth.Personal {
+		d.Spec.Personal, d.Account = true, login.Snapshots
 	}
 	return d
 }
@@ -129,19 +137,14 @@ func (a *App) fingerprint(parts ...any) string {
 // A dialer is closed once it is out of the config and its last session is over.
 type dialer struct {
 	opener
-	personal bool // each principal has credentials of their own
 
 	mu      sync.Mutex
 	open    int
 	retired bool
 }
 
-func (d *dialer) dial(ctx context.Context, principal relay.Principal, r transport.Receiver) (transport.Conn, error) {
+func (d *dialer) dial(ctx context.Context, r transport.Receiver, credentials transport.Credentials) (transport.Conn, error) {
 	d.count(1)
-	var credentials transport.Credentials
-	if d.personal {
-		credentials.Owner = principal.Name
-	}
 	conn, err := d.Dial(ctx, r, credentials)
 	if err != nil {
 		d.count(-1)

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/wfmcp/wfmcp/internal/auth"
 )
 
 // secrets takes known credentials out of text. A child may print its own.
@@ -55,7 +57,7 @@ type scrubber struct {
 }
 
 func (s scrubber) Write(line []byte) (int, error) {
-	_, err := io.WriteString(s.w, s.secrets.scrub(string(line)))
+	_, err := io.WriteString(s.w, auth.HideLinks(s.secrets.scrub(string(line))))
 	return len(line), err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/wfmcp/wfmcp/internal/auth"
 	"github.com/wfmcp/wfmcp/internal/frontend"
 	"github.com/wfmcp/wfmcp/internal/relay"
 )
@@ -51,6 +52,7 @@ func (a *App) Handler() http.Handler {
 		a.frontend.ServeMCP(w, r, route, principal)
 	}))
 	a.routeAccess(mux)
+	mux.Handle(auth.LinkPath, a.logins.Service)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if a.frontend.Stopping() {
@@ -71,6 +73,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		Handler: a.Handler(), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
 		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}
+	a.noteListener(listener.Addr())
 	a.log.Info("serving", "url", a.scheme()+"://"+listener.Addr().String()+"/mcp")
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()

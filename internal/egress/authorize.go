@@ -28,7 +28,13 @@ type Attempt struct {
 	Body   [][]byte // the body is its parts joined
 	// Repeated says that the request was refused once already.
 	Repeated bool
+	// Credential is the Authorizer's own note of what it attached.
+	Credential any
 }
+
+// An idler is an Authorizer that may have nothing to attach. While it is idle it
+// is only told of refusals, and costs a request nothing.
+type idler interface{ Idle() bool }
 
 // hop sends the request to its current URL, and again if the Authorizer asks.
 func (r *Request) hop(ctx context.Context) (*http.Response, error) {
@@ -44,6 +50,18 @@ func (r *Request) hop(ctx context.Context) (*http.Response, error) {
 	maps.Copy(header, c.credentials)
 	if r.Authorizer == nil {
 		return r.send(ctx, header, true)
+	}
+	if i, ok := r.Authorizer.(idler); ok && i.Idle() {
+		response, err := r.send(ctx, header, true)
+		if err != nil || response.StatusCode != http.StatusUnauthorized {
+			return response, err
+		}
+		a := &Attempt{Method: r.method, URL: new(*r.url), Header: header, Body: r.body, Repeated: true}
+		if _, err := r.Authorizer.Refused(ctx, a, response.StatusCode, response.Header); err != nil {
+			response.Body.Close()
+			return nil, &Error{Unauthorized: true, Text: err.Error()}
+		}
+		return response, nil
 	}
 	for {
 		target := *r.url

@@ -27,6 +27,8 @@ const project = "github.com/wfmcp/wfmcp/"
 func modules() []string {
 	return []string{
 		"plugins/core",
+		"plugins/auth",
+		"plugins/auth/oauth",
 		"plugins/wrappers",
 		"plugins/sink",
 	}
