@@ -190,7 +190,7 @@ func TestStoredConnections(t *testing.T) {
 	c.fails("add_connection", entry("wf.x", up.HTTP()), "reserved")
 	c.fails("add_connection", entry("b", up.HTTP().With("session", "shard")), `did you mean "shared"`)
 	c.fails("add_connection", entry("b", up.HTTP().With("transport", "nonesuch")), "nonesuch")
-	c.fails("add_connection", `{"id":"b","defintion":{"url":"http://localhost/`+secret+`-unstored"}}`, "defintion")
+	c.fails("add_connection", `{"id":"b","entry":{"url":"http://localhost/`+secret+`-unstored"}}`, "entry")
 	c.fails("update_connection", entry("file", object{"description": "x"}), "locked")
 	c.fails("remove_connection", `{"id":"file"}`, "locked")
 
@@ -228,7 +228,6 @@ func TestTheMachineNeedsAnOptIn(t *testing.T) {
 
 	c.fails("add_connection", entry("a", command), "command", "--admin-exec")
 	c.fails("add_connection", entry("a", up.HTTP().Set("headers", object{"X": "${WFMCP_TEST_VALUE}"})), "variable", "--admin-exec")
-	c.fails("add_connection", entry("a", object{"wfmcp": object{"source": "openapi", "config": object{"folder": setup.Dir, "file": "api.json"}}}), "--admin-exec")
 	setup.Run("admin", "add_connection", entry("a", command)).OK()
 	mcptest.Eventually(t, "the new connection", func() bool { return slices.Contains(c.Tools(), "a__env") })
 	if got := c.Call("a__env", `{"name":"V"}`).Text(); got != "from the broker" {

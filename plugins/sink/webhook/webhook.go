@@ -19,8 +19,8 @@ type hook struct {
 	Secret    string            `json:"secret"`
 	Headers   map[string]string `json:"headers"`
 	Attempts  int               `json:"attempts"`
-	RetryMS   time.Duration     `json:"retry_ms"`
-	TimeoutMS time.Duration     `json:"timeout_ms"`
+	RetryMS   int64             `json:"retry_ms"`
+	TimeoutMS int64             `json:"timeout_ms"`
 
 	key []byte
 }
@@ -40,7 +40,7 @@ func New() (sink.Writer, error) {
 
 func (h *hook) write(b sink.Batch) error {
 	response, err := h.post(b)
-	wait := h.RetryMS * time.Millisecond << (b.Attempt - 1)
+	wait := time.Duration(h.RetryMS) * time.Millisecond << (b.Attempt - 1)
 	wait += rand.N(wait/4 + 1) //nolint:gosec // jitter, so that brokers do not return all at once
 	switch {
 	case err != nil:
@@ -78,7 +78,7 @@ func (h *hook) post(b sink.Batch) (*pdk.Response, error) {
 	header.Set("Webhook-Id", b.ID)
 	header.Set("Webhook-Timestamp", now)
 	header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac))
-	return b.Post(sink.Array, h.URL, header, h.TimeoutMS*time.Millisecond)
+	return b.Post(sink.Array, h.URL, header, time.Duration(h.TimeoutMS)*time.Millisecond)
 }
 
 // retryAfter reads seconds or a date, and returns no wait for anything else.
