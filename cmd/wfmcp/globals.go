@@ -32,15 +32,19 @@ func (g *globals) bind(root *cobra.Command) {
 }
 
 // A need says whether a command can do without a config file.
-type need bool
+type need int
 
 const (
-	needsConfig    need = true
-	configOptional need = false
+	needsConfig need = iota
+	configOptional
+	configUnused // so that a broken one is not in the way
 )
 
 // load reads the config that the flags name, or else the one in the usual place.
 func (g *globals) load(needed need) (*config.Config, error) {
+	if needed == configUnused {
+		return config.Default(), nil
+	}
 	if g.config != "" {
 		return config.Load(g.config)
 	}

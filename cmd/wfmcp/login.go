@@ -63,7 +63,11 @@ func logoutCommand(g *globals) *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return g.run(map[bool]need{false: needsConfig, true: configOptional}[all], func(cmd *cobra.Command, broker *app.App, args []string) error {
+			needed := needsConfig
+			if all {
+				needed = configOptional
+			}
+			return g.run(needed, func(cmd *cobra.Command, broker *app.App, args []string) error {
 				if all {
 					return broker.LogoutAll(cmd.Context())
 				}

@@ -11,8 +11,12 @@ import (
 )
 
 func pluginCommand(g *globals) *cobra.Command {
-	return group("plugin", "Work with plugins", "  wfmcp plugin list",
+	return group("plugin", "Work with plugins", "  wfmcp plugin new source weather\n  wfmcp plugin list",
+		pluginNewCommand(),
+		pluginBuildCommand(g),
+		pluginTestCommand(g),
 		pluginListCommand(g),
+		pluginInspectCommand(g),
 	)
 }
 

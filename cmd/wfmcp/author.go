@@ -1,0 +1,152 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/contract"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/scaffold"
+)
+
+func pluginNewCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "new KIND DIR",
+		Short: "Write a working plugin in Go, named after its folder",
+		Long: "Write a working plugin in Go, named after its folder. KIND is source, auth, transport, wrapper or sink.\n" +
+			"The folder gets its own copy of the kit, so it builds with nothing but Go.",
+		Example: "  wfmcp plugin new source weather",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			kind, err := plugin.ParseKind(args[0])
+			if err != nil {
+				return err
+			}
+			name, err := scaffold.New(kind, args[1])
+			if err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "Wrote the %s plugin %q. Edit its main.go, and then:\n\n  wfmcp plugin test %s\n", kind, name, plainText(args[1]))
+			}
+			return err
+		},
+	}
+}
+
+func pluginBuildCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "build DIR",
+		Short:   "Build a plugin's Go source into plugin.wasm",
+		Example: "  wfmcp plugin build weather",
+		Args:    cobra.ExactArgs(1),
+		RunE: g.run(configUnused, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			p, err := scaffold.Build(cmd.Context(), args[0], cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			// This also leaves it compiled for the broker.
+			if _, err := broker.Inspect(cmd.Context(), p); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Built the %s (%s).\n", p, p.Digest)
+			return nil
+		}),
+	}
+}
+
+func pluginTestCommand(g *globals) *cobra.Command {
+	var with string
+	cmd := listing(&cobra.Command{
+		Use:   "test DIR",
+		Short: "Check a plugin, in any language, against its kind's contract",
+		Long: "Check a folder's plugin.wasm against the contract of its kind, in the sandbox and with no network.\n" +
+			"A plugin in Go is built first, and its own tests are run afterwards.",
+		Example: `  wfmcp plugin test weather
+  wfmcp plugin test weather --with '{"units":"metric"}'`,
+		Args: cobra.ExactArgs(1),
+		RunE: g.run(configUnused, func(cmd *cobra.Command, broker *app.App, args []string) (err error) {
+			ctx, dir, options := cmd.Context(), args[0], contract.Options{Engine: broker.Engine(), Log: broker.Log()}
+			if scaffold.InGo(dir) {
+				options.Plugin, err = scaffold.Build(ctx, dir, cmd.ErrOrStderr())
+			} else {
+				options.Plugin, err = plugin.ReadFolder(dir)
+			}
+			if err != nil {
+				return err
+			}
+			if with != "" {
+				options.Config = []byte(with)
+			}
+			checks := contract.Run(ctx, options)
+			if err := printChecks(cmd, checks); err != nil {
+				return err
+			}
+			if slices.ContainsFunc(checks, func(c contract.Check) bool { return !c.Passed }) {
+				return fmt.Errorf("%s breaks the contract of its kind", options.Plugin)
+			}
+			return scaffold.Test(ctx, dir, cmd.ErrOrStderr())
+		}),
+	})
+	cmd.Flags().StringVar(&with, "with", "", "the plugin's own config, as `JSON`")
+	return cmd
+}
+
+func printChecks(cmd *cobra.Command, checks []contract.Check) error {
+	if wantsJSON(cmd) {
+		return printJSON(cmd.OutOrStdout(), checks)
+	}
+	for _, c := range checks {
+		line := map[bool]string{true: "ok    ", false: "FAIL  "}[c.Passed] + c.Name
+		if c.Detail != "" {
+			line += "\n      " + c.Detail
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), plainText(line))
+	}
+	return nil
+}
+
+func pluginInspectCommand(g *globals) *cobra.Command {
+	return listing(&cobra.Command{
+		Use:   "inspect NAME",
+		Short: "Show a plugin's manifest, grants and exports",
+		Long:  "Show a plugin's manifest, grants and exports, without running it. NAME may also be KIND/NAME, or a plugin's folder.",
+		Example: `  wfmcp plugin inspect http
+  wfmcp plugin inspect ./weather --json`,
+		Args: cobra.ExactArgs(1),
+		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			p, err := broker.FindPlugin(args[0])
+			if err != nil {
+				return err
+			}
+			found, err := broker.Inspect(cmd.Context(), p)
+			if err != nil {
+				return err
+			}
+			if wantsJSON(cmd) {
+				return printJSON(cmd.OutOrStdout(), found)
+			}
+			m := p.Manifest
+			text := fmt.Sprintf("%s %s, for ABI %d\n%s\n\nFrom:    %s\nDigest:  %s\n", p, m.Version, m.ABI, m.Description, p.Origin, p.Digest) +
+				section("It may", p.Grants.Describe()) +
+				section("It asks for, and has not been granted, leave to", m.Capabilities.Beyond(p.Grants).Describe()) +
+				section("Exports", found.Exports)
+			fmt.Fprint(cmd.OutOrStdout(), plainText(text))
+			if m.ConfigSchema == nil {
+				return nil
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "\nConfig schema:")
+			return printJSON(cmd.OutOrStdout(), m.ConfigSchema)
+		}),
+	})
+}
+
+func section(heading string, lines []string) (text string) {
+	for _, line := range lines {
+		text += "  " + line + "\n"
+	}
+	if text == "" {
+		return ""
+	}
+	return "\n" + heading + ":\n" + text
+}
