@@ -62,15 +62,6 @@ func (s *Service) claim(r *loaded, settled ...engine.Record) error {
 	return err
 }
 
-// adopt takes a run that nobody has, for a process that does not serve the queue.
-func (s *Service) adopt(r loaded) bool {
-	if r.Status != store.RunQueued && !lapsed(r.Run) || !s.hasRoom() || !s.can(r) || s.claim(&r) != nil {
-		return false
-	}
-	s.launch(r)
-	return true
-}
-
 // work is the body of a run's job. It returns when the run finishes or waits.
 func (s *Service) work(id string) (taken bool) {
 	r, err := s.load(s.ctx, id)

@@ -227,7 +227,8 @@ func (s *Service) Get(ctx context.Context, principal relay.Principal, id string)
 }
 
 // Wait returns a run once it has finished or waits. If ctx ends first, it returns
-// the run as it last was, with that cause. A run that no process has is taken here.
+// the run as it last was, with that cause. A process that does not serve the queue
+// takes the run itself if no other has it.
 func (s *Service) Wait(ctx context.Context, principal relay.Principal, id string) (Run, error) {
 	for {
 		s.mu.Lock()
@@ -241,7 +242,11 @@ func (s *Service) Wait(ctx context.Context, principal relay.Principal, id string
 		var done chan struct{}
 		if local != nil {
 			done, changed = local.done, nil
-		} else if !serving && s.adopt(r) {
+		} else if idle := !serving && (r.Status == store.RunQueued || lapsed(r.Run)); idle && !s.can(r) {
+			return r.view(), fmt.Errorf("run %s is left to a broker that has %s from the config that it began with; give that one with --config",
+				id, strings.Join(r.setup.Sources, ", "))
+		} else if idle && s.hasRoom() && s.claim(&r) == nil {
+			s.launch(r)
 			continue
 		}
 		select {

@@ -281,7 +281,8 @@ func (e *execution) save(r *Record) error {
 }
 
 // loop runs a body for each item. After a failure it begins no further item,
-// and lets those finish that have begun.
+// and lets those finish that have begun. An item that waits keeps its place among
+// the parallel ones, so a loop that goes one by one stays in order.
 func (e *execution) loop(ctx context.Context, s *flow.Step, key string, items []any, root map[string]any) ([]any, error) {
 	results := make([]any, len(items))
 	var (
@@ -296,6 +297,7 @@ func (e *execution) loop(ctx context.Context, s *flow.Step, key string, items []
 		defer mu.Unlock()
 		if wait, ok := errors.AsType[*WaitError](err); ok {
 			waiting.Pending = append(waiting.Pending, wait.Pending...)
+			return len(items)
 		} else if _, mild := errors.AsType[*failure](err); err != nil && (worst == nil || !mild) {
 			worst = err
 		}

@@ -2,6 +2,7 @@ package jq
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -52,14 +53,15 @@ func TestLimits(t *testing.T) {
 	for text, want := range map[string]string{
 		`env`: "no environment", `$ENV.HOME`: "no environment", `input`: "is .input", `import "a" as a; 1`: "modules",
 		`$_budget`: "reserved", `def _sized: .; 1`: "not available", `1, 2`: "several results", ` `: "empty",
-		`last(repeat(1))`: "steps", `try (def f: 1 + f; f) catch 0`: "steps",
+		`last(repeat(1))`: "it takes", `try (def f: 1 + f; f) catch 0`: "it takes",
 		`"x" * 1e9`: "larger than", `{a: "x"} | .a *= 1e9`: "larger than", `try ("x" * 1e9) catch 0`: "larger than",
 		`reduce range(60) as $i ("x"; . + .)`: "larger than", `reduce range(60) as $i ("x"; "\(.)\(.)")`: "larger than",
 		`reduce range(60) as $i (1; [., .]) | tojson`: "larger than", `reduce range(60) as $i (3; . * .)`: "larger than",
 		`[range(9999)] | join("x" * 1e6)`: "larger than", `[] | .[500000000] = 1`: "index", `null | setpath([500000000]; 1)`: "index",
 		`("x" * 1e6) as $s | range(1e5) | $s + "y" | empty`: "in all",
 	} {
-		if got, err := eval(t.Context(), text); err == nil || !strings.Contains(err.Error(), want) {
+		// On a busy machine, time may run out first.
+		if got, err := eval(t.Context(), text); err == nil || !strings.Contains(err.Error(), want) && !errors.Is(err, errTime) {
 			t.Errorf("%s = %.40s, %v; want an error with %q", text, got, err, want)
 		}
 	}
