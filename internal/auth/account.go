@@ -192,6 +192,7 @@ func (a *Account) obtain(ctx context.Context, stale *held, r *refusal) (*held, e
 	if h, err = a.hold(*reply.Credential, revision); err != nil {
 		return nil, err
 	}
+	h.answer = r != nil
 	// What follows from the config alone is not stored, and so needs no key.
 	if a.identity != "" || !h.Renew.IsZero() {
 		err = a.save(ctx, h)

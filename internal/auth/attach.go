@@ -94,7 +94,9 @@ func (a *Account) sign(ctx context.Context, h *held, attempt *egress.Attempt) er
 
 // Refused lets the plugin answer a 401, or a 403 that has a challenge.
 func (a *Account) Refused(ctx context.Context, attempt *egress.Attempt, status int, response http.Header) (again bool, err error) {
-	r := &refusal{Status: status, Repeated: attempt.Repeated}
+	used, _ := attempt.Credential.(*held)
+	// One that was only taken over from another process deserves a renewal still.
+	r := &refusal{Status: status, Repeated: attempt.Repeated && used != nil && used.answer}
 	for _, challenge := range response.Values("WWW-Authenticate") {
 		if len(challenge) <= maxChallengeBytes && len(r.Challenges) < maxChallenges {
 			r.Challenges = append(r.Challenges, challenge)
@@ -107,7 +109,6 @@ func (a *Account) Refused(ctx context.Context, attempt *egress.Attempt, status i
 	if a.Idle() && r.Challenges != nil && !slices.ContainsFunc(r.Challenges, offersBearer) {
 		return false, nil
 	}
-	used, _ := attempt.Credential.(*held)
 	if _, err := a.renew(ctx, used, r); errors.Is(err, errUnanswered) {
 		return false, nil
 	} else if err != nil {

@@ -39,6 +39,7 @@ type held struct {
 	Until time.Time `json:"until,omitzero"`
 
 	header http.Header
+	answer bool // this process got it from the plugin for a refusal
 }
 
 func (h *held) usable(now time.Time) bool {
