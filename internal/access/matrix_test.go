@@ -255,6 +255,7 @@ func TestProfileOnStdioAndItsLimits(t *testing.T) {
 	}})
 	setup.Run("serve", "--profile", "fast").Fails("no profile", "wfmcp.profiles")
 	setup.Run("serve", "--profile", "").Fails("cannot name a profile")
+	setup.Run("tools").OK() // a client's list waits only briefly for discovery
 	c := setup.ServeStdio(mcptest.Options{}, "--profile", "slow")
 	if tools := c.Tools(); len(tools) != 2 {
 		t.Errorf("tools: %v", tools)
