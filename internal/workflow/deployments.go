@@ -43,7 +43,6 @@ type deployed struct {
 	Queue       string            `json:"queue"`
 	Description string            `json:"description"`
 	Input       json.RawMessage   `json:"input"`
-	Repeatable  bool              `json:"repeatable"`
 	Digests     map[string]digest `json:"digests"` // by node
 }
 
@@ -94,10 +93,10 @@ func (s *Service) Deploy(ctx context.Context, principal relay.Principal, r Deplo
 	d := deployed{
 		Deployment: Deployment{Name: name, Workflow: a.Name, Version: a.Version, Bindings: p.Bindings, Owner: editor(principal).Name, Created: time.Now()},
 		ByAdmin:    isAdmin(principal), Queue: s.queueOf(p), Description: p.flow.Description, Input: p.flow.Input,
-		Repeatable: true, Digests: map[string]digest{},
+		Digests: map[string]digest{},
 	}
 	for _, spec := range p.Nodes {
-		d.Digests[spec.Name], d.Repeatable = digestOf(spec), d.Repeatable && spec.Repeatable
+		d.Digests[spec.Name] = digestOf(spec)
 	}
 	if r.Serve {
 		d.Tool = ServedID + "." + name

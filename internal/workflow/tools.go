@@ -55,7 +55,7 @@ func (s *Service) Definitions(ctx context.Context, offered bool) ([]catalog.Defi
 }
 
 func (s *Service) serve(d deployed) system.Tool {
-	info := system.Info{Name: d.Name, Description: d.Description, Destructive: !d.Repeatable, OpenWorld: d.Queue != anyQueue}
+	info := system.Info{Name: d.Name, Description: d.Description, Destructive: d.Queue != anyQueue, OpenWorld: d.Queue != anyQueue}
 	if info.Description == "" {
 		info.Description = "Runs the workflow " + d.Workflow + "."
 	}

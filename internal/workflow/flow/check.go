@@ -131,7 +131,7 @@ func (c *checker) resolve(s *Step) (node.Spec, bool) {
 	switch {
 	case slices.Contains(c.logical(), prefix):
 	case slices.Contains(c.IDs, prefix+"."+account):
-		id, prefix, local = prefix+"."+account, prefix+"."+account, rest
+		id, local = prefix+"."+account, rest
 	case c.find(prefix) != "":
 		id = c.find(prefix)
 	case local == "":

@@ -43,7 +43,7 @@ func problemsOf(document string) Problems {
 
 // faulty says on each line what is to be reported there.
 const faulty = `name: faulty
-descripton: x                        # unknown_key "description"
+descrption: x                        # unknown_key "description"
 input:
   properties: {name: {type: string}}
 sources:
@@ -68,7 +68,7 @@ steps:
     set:
       - ${ .name }                   # bad_expression .input.name
       - ${ 1 + }                     # bad_expression unexpected
-      - ${ lenght }                  # bad_expression not defined
+      - ${ lenxth }                  # bad_expression not defined
       - ${ $ENV.HOME }               # bad_expression no environment
       - ${ .input.nmae }             # bad_expression "name"
       - ${ .item }                   # bad_expression for_each

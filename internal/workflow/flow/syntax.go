@@ -168,7 +168,7 @@ func suggest(name string, choices []string) string {
 	const most = 30
 	switch {
 	case len(choices) == 0:
-		return "there is none"
+		return "there are none at all"
 	case len(choices) > most && spell.Nearest(name, choices) == "":
 		return spell.Suggest(name, choices[:most]) + " and others"
 	}
