@@ -124,8 +124,13 @@ func (h *httpUpstream) post(w http.ResponseWriter, r *http.Request, s *httpSessi
 	if modern {
 		defer context.AfterFunc(r.Context(), cancel)()
 	}
-	out := &responder{w: w, modern: modern, streams: h.Streams}
-	s.receive(ctx, m, out.send)()
+	out := &responder{w: w, modern: modern, streams: h.Streams, done: make(chan struct{}, 2)}
+	serve := s.receive(ctx, m, out.send)
+	go func() {
+		serve()
+		out.done <- struct{}{}
+	}()
+	<-out.done
 	if replied := out.close(); !replied && s.ctx.Err() != nil {
 		panic(http.ErrAbortHandler)
 	}
@@ -135,6 +140,7 @@ func (h *httpUpstream) post(w http.ResponseWriter, r *http.Request, s *httpSessi
 type responder struct {
 	w               http.ResponseWriter
 	modern, streams bool
+	done            chan struct{} // after a JSON reply, and after the handler
 
 	mu              sync.Mutex
 	started, closed bool
@@ -157,6 +163,7 @@ func (r *responder) send(raw string) {
 		r.w.Header().Set("Content-Type", "application/json")
 		r.w.WriteHeader(status)
 		_, _ = io.WriteString(r.w, raw) // the client may have left
+		r.done <- struct{}{}
 		return
 	}
 	r.started = true
