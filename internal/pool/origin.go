@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
@@ -34,7 +35,7 @@ func (s *Session) origin(m *wire.Message, stream int64) (origin, error) {
 	}
 	var causes []*exchange
 	for _, ex := range s.exchanges {
-		if stream == 0 && ex.job != nil && works(ex.call.Message) && (known == nil || known.Same(ex.call.Client)) {
+		if stream == 0 && ex.job != nil && s.mayCause(ex.call.Message, m) && (known == nil || known.Same(ex.call.Client)) {
 			causes = append(causes, ex)
 		}
 	}
@@ -52,6 +53,15 @@ func (s *Session) origin(m *wire.Message, stream int64) (origin, error) {
 		return origin{}, errNobody
 	}
 	return origin{known, known.PeerFor(s.conn.id), nil}, nil
+}
+
+// mayCause reports whether a request can be behind a message. A modern upstream
+// logs only for requests that name a level.
+func (s *Session) mayCause(request, m *wire.Message) bool {
+	if m.Method == protocol.Log && s.server.Modern() && wire.Get(request.Meta(), protocol.MetaLogLevel) == nil {
+		return false
+	}
+	return works(request)
 }
 
 // rivalledBy reports whether another client's call could just as well have
