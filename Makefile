@@ -3,7 +3,12 @@
 GOLANGCI_LINT ?= golangci-lint
 GUESTS := ./pdk/... ./plugins/... ./examples/plugins/...
 
-.PHONY: build test race lint generate bundles clean
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+DIST ?= dist
+KEY ?= $(DIST)/bundles.key
+
+.PHONY: build test race lint generate bundles dist clean
 
 build:
 	go build -o bin/wfmcp ./cmd/wfmcp
@@ -26,6 +31,17 @@ lint:
 # Rebuilds the embedded plugin modules whose sources have changed.
 generate:
 	go generate ./internal/builtin
+
+# Signs with KEY, which is made if it is not there.
+bundles: build
+	mkdir -p $(DIST)
+	test -f $(KEY) || bin/wfmcp bundle keygen $(basename $(KEY))
+	bin/wfmcp plugin build plugins/source/openapi --state-dir $(DIST)/state
+	bin/wfmcp bundle pack plugins/source/openapi --key $(KEY) -o $(DIST)/openapi.wfb --state-dir $(DIST)/state
+	rm -rf $(DIST)/state plugins/source/openapi/plugin.wasm
+
+dist:
+	go run ./internal/release -version $(VERSION) -out $(DIST) $(PLATFORMS)
 
 clean:
 	rm -rf bin dist

@@ -91,7 +91,7 @@ func (a *App) routeAccess(mux *http.ServeMux) {
 		if name != principal.Profile {
 			principal.Within = name
 		}
-		a.frontend.ServeMCP(w, r, a.broker.Merged(), principal)
+		a.frontend.ServeMCP(w, r, a.merged, principal)
 	}))
 	metadata := a.guarded(func(w http.ResponseWriter, r *http.Request, _ bool) { a.access.ServeMetadata(w, r) })
 	mux.Handle(access.MetadataPath, metadata)

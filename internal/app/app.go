@@ -24,6 +24,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/process"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
+	"github.com/wfmcp/wfmcp/internal/search"
 	"github.com/wfmcp/wfmcp/internal/sink"
 	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/vault"
@@ -31,8 +32,14 @@ import (
 	"github.com/wfmcp/wfmcp/internal/workflow"
 )
 
+// version is set by the linker for a release.
+var version string
+
 // Version returns the version of this build.
 func Version() string {
+	if version != "" {
+		return version
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Path == "github.com/wfmcp/wfmcp" && info.Main.Version != "(devel)" && info.Main.Version != "" {
 		return info.Main.Version
 	}
@@ -72,6 +79,7 @@ type App struct {
 	processes process.Supervisor
 	pool      *pool.Pool
 	broker    *broker.Broker
+	merged    *search.Route // what MCP clients get
 	frontend  *frontend.Server
 
 	applying sync.Mutex
@@ -146,6 +154,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 		Arrivals: a.awaitPulls,
 	})
 	a.onClose(a.broker.Close)
+	a.merged = search.New(a.broker.Merged(), a.broker.Policy().Searches)
 	a.startNodes()
 	a.startAdmin(o)
 	a.frontend = frontend.New(frontend.Options{

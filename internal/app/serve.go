@@ -22,7 +22,7 @@ func (a *App) ServeStream(ctx context.Context, in io.Reader, out io.Writer) erro
 	a.workflows.Serve()
 	principal := relay.Owner()
 	principal.Profile = a.access.streamProfile
-	return a.frontend.ServeStream(ctx, a.broker.Merged(), principal, in, out)
+	return a.frontend.ServeStream(ctx, a.merged, principal, in, out)
 }
 
 // ServeStdio is ServeStream on the process's own standard input and output.
@@ -39,7 +39,7 @@ func (a *App) Handler() http.Handler {
 	a.workflows.Serve()
 	mux := http.NewServeMux()
 	merged := func(w http.ResponseWriter, r *http.Request, principal relay.Principal) {
-		a.frontend.ServeMCP(w, r, a.broker.Merged(), principal)
+		a.frontend.ServeMCP(w, r, a.merged, principal)
 	}
 	mux.Handle("/mcp", a.admitted(merged))
 	mux.Handle("/mcp/{$}", a.admitted(merged))

@@ -43,6 +43,7 @@ type Profile struct {
 	Allow          *Selection `koanf:"allow"`
 	Deny           *Selection `koanf:"deny"`
 	ReadOnly       bool       `koanf:"read_only"`
+	ToolSearch     bool       `koanf:"tool_search"`
 	CallsPerMinute int        `koanf:"calls_per_minute" zero:"0"` // 0 is no limit
 	MaxConcurrent  int        `koanf:"max_concurrent" zero:"0"`   // 0 is no limit
 }

@@ -85,6 +85,13 @@ func (p *Policy) HasProfile(name string) bool {
 	return exists
 }
 
+// Searches reports whether one of a principal's profiles asks for tool search.
+func (p *Policy) Searches(who relay.Principal) bool {
+	own, _ := p.profile(who.Profile)
+	chosen, _ := p.profile(who.Within)
+	return own.ToolSearch || chosen.ToolSearch
+}
+
 func (p *Policy) rights(who relay.Principal, s *catalog.Source) (r rights) {
 	if !who.Limited() {
 		return r
