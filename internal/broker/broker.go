@@ -83,6 +83,10 @@ func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call
 			return
 		}
 	}
+	if call.Client.Watching && t.Source.Kind == catalog.System {
+		t.Source.Handle(ctx, call)
+		return
+	}
 	r := &record{Peer: call.Sink, sink: call.Sink, bus: b.events, event: events.Event{
 		Time: time.Now(), Connection: t.Source.ID, Principal: call.Client.Principal.Name,
 	}}

@@ -46,6 +46,9 @@ type Client struct {
 	Profile string
 	// Interactive is true for a client that declares roots, sampling or elicitation.
 	Interactive bool
+	// Watching is true for the dashboard's reads of the broker's own sources. They
+	// leave no events, or an open page would push all others out of the history.
+	Watching bool
 
 	// Peer takes what belongs to no call. It is nil for a client that cannot be
 	// reached outside one.
