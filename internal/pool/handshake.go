@@ -50,7 +50,13 @@ func (s *Session) handshake(ctx context.Context) error {
 	}
 	probe, cancel := context.WithTimeout(ctx, probePatience)
 	defer cancel()
-	if s.redialIfClosed(ctx) != nil || s.discovered(<-s.begin(probe, s.discover())) != nil {
+	if s.redialIfClosed(ctx) != nil {
+		return err
+	}
+	second := s.discovered(<-s.begin(probe, s.discover()))
+	if failure, ok := errors.AsType[*transport.Error](second); ok && failure.Reason == transport.Unauthorized {
+		return second // the era may well be right, and this names the fix
+	} else if second != nil {
 		return err
 	}
 	s.rememberEra(ctx, modern)
