@@ -76,7 +76,8 @@ type Definition struct {
 
 	// A source of the kind System has no upstream. Handler takes the calls of
 	// its Tools, which are raw definitions, and replies with a legacy result.
-	Tools   [][]byte
+	// Tools is nil for a source with none, and is not called until they are listed.
+	Tools   func() [][]byte
 	Handler relay.Handler
 	// SecretTools are those whose arguments no event shows.
 	SecretTools []string
@@ -89,7 +90,7 @@ type Source struct {
 	catalog *Catalog
 	log     hclog.Logger
 	conn    *pool.Connection // nil while disabled, and for a system source
-	fixed   *Listing         // of an enabled system source
+	fixed   func() *Listing  // of an enabled system source
 	*lists
 }
 
@@ -121,7 +122,7 @@ func (c *Catalog) newSource(d Definition, old *Source, stored []store.Snapshot) 
 	switch {
 	case !d.Enabled:
 	case d.Kind == System:
-		s.fixed = s.systemListing()
+		s.fixed = sync.OnceValue(s.systemListing)
 	case old == nil || old.conn == nil:
 		s.conn = c.Pool.Connect(d.ID, d.Spec, sessions{c, d.ID})
 	default:
@@ -174,8 +175,10 @@ func (s *Source) Current(client *relay.Client) bool {
 // wholeListing takes that of the client's own session, else the snapshot for its
 // profile, else the nearest one.
 func (s *Source) wholeListing(client *relay.Client) *Listing {
-	if s.conn == nil {
-		return s.fixed
+	if s.fixed != nil {
+		return s.fixed()
+	} else if s.conn == nil {
+		return nil
 	}
 	s = s.as(client.Principal.Name)
 	session, profile := s.conn.View(client)
@@ -224,7 +227,7 @@ func (s *Source) Session(client *relay.Client) *pool.Session {
 // Metadata asks the upstream, on the client's session, what it is.
 func (s *Source) Metadata(ctx context.Context, client *relay.Client) (protocol.Server, error) {
 	if s.fixed != nil {
-		return s.fixed.Server, nil
+		return s.fixed().Server, nil
 	}
 	session, release, err := s.conn.Open(ctx, client)
 	if err != nil {

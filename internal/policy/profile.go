@@ -45,7 +45,7 @@ type terms struct {
 func termsFor(p config.Profile, s *catalog.Source) *terms {
 	t := &terms{patternsFor(p.Allow, s.ID), patternsFor(p.Deny, s.ID), p.ReadOnly, s.Trusted || s.Kind == catalog.System}
 	// A source of node specs alone reaches nothing but through the other sources.
-	if p.Allow == nil || s.Kind == catalog.System && len(s.Tools) == 0 {
+	if p.Allow == nil || s.Kind == catalog.System && s.Tools == nil {
 		t.allow.whole = true
 	}
 	for i, pattern := range t.deny.resources {

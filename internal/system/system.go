@@ -90,9 +90,14 @@ func (t Tool) Call(ctx context.Context, caller *relay.Client, arguments json.Raw
 // Define returns d as a source of the kind System that offers these tools.
 func Define(d catalog.Definition, tools ...Tool) catalog.Definition {
 	byName := make(map[string]Tool, len(tools))
-	d.Kind, d.Tools = catalog.System, nil
+	d.Kind, d.Tools = catalog.System, func() (definitions [][]byte) {
+		for _, t := range tools {
+			definitions = append(definitions, t.Definition())
+		}
+		return definitions
+	}
 	for _, t := range tools {
-		byName[t.Name], d.Tools = t, append(d.Tools, t.Definition())
+		byName[t.Name] = t
 		if t.Secret {
 			d.SecretTools = append(d.SecretTools, t.Name)
 		}
