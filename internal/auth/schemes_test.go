@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -81,15 +82,37 @@ func TestALoginStaysWithItsDestination(t *testing.T) {
 	noCanary(t, setup, refused.Stderr)
 }
 
-func TestTheHMACExample(t *testing.T) {
-	t.Parallel()
-	dir, _ := filepath.Abs("../../examples/plugins/hmac")
+// example returns a folder with an example plugin, built.
+func example(t *testing.T, name string) string {
+	dir, _ := filepath.Abs("../../examples/plugins/" + name)
 	built := t.TempDir()
 	equal(t, "copying", os.CopyFS(built, os.DirFS(dir)), nil)
 	build := exec.Command("go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", filepath.Join(built, "plugin.wasm"), dir)
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	mcptest.Run(t, build).OK()
+	return built
+}
 
+func TestASourceUsesItsConnectionsLogin(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer(w, 200, mcptest.Object{"daily": mcptest.Object{"time": r.Header["Authorization"], "temperature_2m_max": []int{1}}})
+	}))
+	t.Cleanup(server.Close)
+	entry := mcptest.Entry{"url": server.URL}.With("source", "weather").With("auth", mcptest.Object{"plugin": "bearer", "per": "principal"})
+	setup := mcptest.NewSetup(t, mcptest.Servers{"a": entry}, mcptest.Object{"plugins": []string{example(t, "weather")}})
+	_, ann, bob := people(t, setup)
+	for token, who := range map[string]person{"anns-token": ann, "bobs-token": bob} {
+		link := who.link("a__forecast")
+		who.press(link, "connect", nil)
+		who.press(link, "answer", url.Values{"answer.token": {token}})
+		mcptest.Contains(t, who.Call("a__forecast", `{"latitude":1,"longitude":2}`).Text(), "Bearer "+token)
+	}
+}
+
+func TestTheHMACExample(t *testing.T) {
+	t.Parallel()
+	built := example(t, "hmac")
 	next := mcptest.NewUpstream(t).HTTPHandler()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
