@@ -42,6 +42,8 @@ type Options struct {
 	// serve it for a caller who is not local.
 	Check func(c config.Connection, local bool) error
 	Sinks func() []sink.Status
+	// Plugins waits for no bundle that is still being pulled.
+	Plugins func(context.Context) (Inventory, error)
 }
 
 type admin struct{ Options }
@@ -50,7 +52,9 @@ type admin struct{ Options }
 func Tools(o Options) []system.Tool {
 	a := admin{o}
 	var tools []system.Tool
-	for _, group := range [][]system.Tool{a.sourceTools(), a.connectionTools(), a.catalogTools(), a.brokerTools(), a.eventTools()} {
+	for _, group := range [][]system.Tool{
+		a.sourceTools(), a.connectionTools(), a.catalogTools(), a.brokerTools(), a.eventTools(), a.statsTools(), a.pluginTools(), a.pinTools(),
+	} {
 		tools = append(tools, group...)
 	}
 	return tools

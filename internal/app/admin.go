@@ -23,16 +23,19 @@ type adminState struct {
 	// file is the last config as it was applied, without stored connections.
 	file  atomic.Pointer[config.Config]
 	tools func() []system.Tool
+	// served is true if MCP clients and the dashboard are offered the tools.
+	served bool
 }
 
 func (a *App) startAdmin(o Options) {
 	s := &a.admin
+	s.served = o.Admin
 	s.registry = admin.NewRegistry(a.store, a.vault)
 	s.tools = sync.OnceValue(func() []system.Tool {
 		return admin.Tools(admin.Options{
 			Broker: a.broker, Registry: s.registry, Nodes: a.nodes, Events: a.events, History: a.store, Parser: a.parser(),
 			File: s.file.Load, Redefine: a.redefine, Check: a.checkPlugins, Sinks: a.sinks.Statuses,
-			Local: o.AdminExec,
+			Plugins: a.inventory, Local: o.AdminExec,
 		})
 	})
 	a.contribute(func(context.Context) ([]catalog.Definition, error) {
