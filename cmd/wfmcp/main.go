@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 	g.bind(root)
 	root.AddCommand(
 		serveCommand(g),
+		connectCommand(g),
 		demoCommand(g),
 		demoServerCommand(),
 		testbedCommand(),

@@ -19,9 +19,13 @@ import (
 
 // ServeStream serves one client, a message a line, until its input or ctx ends.
 func (a *App) ServeStream(ctx context.Context, in io.Reader, out io.Writer) error {
+	return a.serveStream(ctx, a.access.streamProfile, in, out)
+}
+
+func (a *App) serveStream(ctx context.Context, profile string, in io.Reader, out io.Writer) error {
 	a.workflows.Serve()
 	principal := relay.Owner()
-	principal.Profile = a.access.streamProfile
+	principal.Profile = profile
 	return a.frontend.ServeStream(ctx, a.merged, principal, in, out)
 }
 
@@ -52,6 +56,7 @@ func (a *App) Handler() http.Handler {
 		a.frontend.ServeMCP(w, r, route, principal)
 	}))
 	a.routeAccess(mux)
+	a.routeDashboard(mux)
 	mux.Handle(auth.LinkPath, a.logins.Service)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -69,12 +74,17 @@ func (a *App) Handler() http.Handler {
 
 // Serve serves HTTP until ctx ends, and then ends every client's session.
 func (a *App) Serve(ctx context.Context, listener net.Listener) error {
+	return a.serveHTTP(ctx, listener, nil)
+}
+
+func (a *App) serveHTTP(ctx context.Context, listener net.Listener, watch func(net.Conn, http.ConnState)) error {
 	server := &http.Server{
-		Handler: a.Handler(), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
+		Handler: a.Handler(), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 256 << 10, ConnState: watch,
 		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}
 	a.noteListener(listener.Addr())
 	a.log.Info("serving", "url", a.scheme()+"://"+listener.Addr().String()+"/mcp")
+	a.announceDashboard(listener.Addr())
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	select {

@@ -23,15 +23,27 @@ var errTooLarge = fmt.Errorf("the file is larger than %d MiB; make it smaller", 
 // error lists every fault, one a line; for a missing file it wraps
 // fs.ErrNotExist.
 func Load(path string) (*Config, error) {
+	c, _, err := LoadFiles(path)
+	return c, err
+}
+
+// LoadFiles is Load that says which files it read, also when it fails.
+func LoadFiles(path string) (*Config, Files, error) {
 	abs, err := filepath.Abs(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	data, err := readFile(abs)
+	sys, files := thisSystem(), Files{}
+	sys.readFile = files.noting(readFile)
+	data, err := sys.readFile(abs)
 	if err != nil {
-		return nil, fmt.Errorf("%s: cannot read the config: %w; check the path", path, err)
+		return nil, files, fmt.Errorf("%s: cannot read the config: %w; check the path", path, err)
 	}
-	return newLoader(thisSystem(), path, abs).load(data, filepath.Ext(abs))
+	c, err := newLoader(sys, path, abs).load(data, filepath.Ext(abs))
+	if err == nil {
+		c.Files = files
+	}
+	return c, files, err
 }
 
 // Parse is Load for a config without a file. The format is yaml, json or
@@ -118,12 +130,18 @@ type loader struct {
 func newLoader(sys system, name, path string) *loader {
 	l := &loader{report: &report{file: name}, system: sys, path: path, workspace: sys.workDir, secrets: map[string]bool{}}
 	if path != "" {
-		l.workspace = filepath.Dir(path)
-		if slices.Contains(clientFolders, filepath.Base(l.workspace)) {
-			l.workspace = filepath.Dir(l.workspace)
-		}
+		l.workspace = Workspace(path)
 	}
 	return l
+}
+
+// Workspace returns the folder at which the relative paths of a config start.
+func Workspace(path string) string {
+	dir := filepath.Dir(path)
+	if slices.Contains(clientFolders, filepath.Base(dir)) {
+		return filepath.Dir(dir)
+	}
+	return dir
 }
 
 func (l *loader) load(data []byte, format string) (*Config, error) {

@@ -1,0 +1,114 @@
+// Package daemon lets a person's stdio clients share one broker. It finds the
+// broker's socket, starts the broker on demand, and ends it when it is unused.
+//
+// A client sends one line, a request, and the broker answers with one, a
+// welcome. The rest is MCP. When the client's input has ended and all is
+// answered, the broker adds a zero byte, which a broker that died cannot.
+package daemon
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+const (
+	// maxSocketPath is macOS's 104 bytes, less the final zero.
+	maxSocketPath = 103
+	maxGreeting   = 4096
+	maxLogBytes   = 8 << 20
+	goodbye       = 0
+)
+
+// A Place holds the files of the one broker for a config and a state folder.
+type Place struct {
+	// Log takes the broker's standard error.
+	Log string
+
+	socket string
+	// The broker holds alive for its whole life. A client holds starting while
+	// it starts one. Neither file is ever deleted, which would split the lock.
+	alive, starting string
+}
+
+// Locate returns the place for two absolute paths, and makes its folders.
+func Locate(configPath, stateDir string) (Place, error) {
+	dir := filepath.Join(stateDir, "run")
+	if err := privateDir(dir); err != nil {
+		return Place{}, err
+	}
+	dir = resolved(dir)
+	name := fmt.Sprintf("%.8x", sha256.Sum256([]byte(resolved(configPath)+"\x00"+dir)))
+	stem := filepath.Join(dir, name)
+	p := Place{Log: stem + ".log", socket: stem + ".sock", alive: stem + ".lock", starting: stem + ".start"}
+	if len(p.socket) <= maxSocketPath {
+		return p, nil
+	}
+	if p.socket = filepath.Join(shortDir(), name+".sock"); len(p.socket) > maxSocketPath {
+		return Place{}, fmt.Errorf("no folder has a path short enough for a socket; give a shorter --state-dir than %s", stateDir)
+	}
+	return p, privateDir(shortDir())
+}
+
+// resolved gives a file one name, however it was reached.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
+}
+
+func privateDir(dir string) error {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
+		err = checkPrivate(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot keep the broker's socket in %s: %w", dir, err)
+	}
+	return nil
+}
+
+// trimLog moves a long log aside. It copies, as the broker holds the file open.
+func (p Place) trimLog() {
+	if info, err := os.Stat(p.Log); err != nil || info.Size() <= maxLogBytes {
+		return
+	}
+	// A log that cannot be trimmed is no reason to stop serving.
+	if text, err := os.ReadFile(p.Log); err == nil {
+		_ = os.WriteFile(p.Log+".old", text, 0o600)
+	}
+	_ = os.Truncate(p.Log, 0)
+}
+
+type request struct {
+	Profile string `json:"profile,omitempty"`
+}
+
+// Info describes a running broker.
+type Info struct {
+	PID     int    `json:"pid"`
+	Version string `json:"version"`
+	// HTTP is the address as it was asked for.
+	HTTP      string `json:"http,omitempty"`
+	Admin     bool   `json:"admin,omitempty"`
+	AdminExec bool   `json:"admin_exec,omitempty"`
+}
+
+type welcome struct {
+	Info
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// readGreeting may buffer, since the other side now waits for this one.
+func readGreeting(r io.Reader, into any) error {
+	line, err := bufio.NewReaderSize(r, maxGreeting).ReadSlice('\n')
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(line, into)
+}
