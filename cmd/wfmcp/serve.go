@@ -37,6 +37,7 @@ func serveCommand(g *globals) *cobra.Command {
 				return err
 			}
 			defer broker.Close()
+			broker.WatchConfig(ctx)
 			if address == "" {
 				return broker.ServeStdio(ctx)
 			}

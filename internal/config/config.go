@@ -21,6 +21,8 @@ type Config struct {
 	// Secrets are the credentials that the file holds or refers to, longest
 	// first, for logs and events to redact.
 	Secrets []string `json:"-"`
+	// Files are those whose change may change the config.
+	Files Files `json:"-"`
 
 	DottedNames bool   `koanf:"names" enum:"safe,dotted" default:"safe"`
 	LogLevel    string `koanf:"log_level" enum:"trace,debug,info,warn,error,off" default:"info"`
@@ -90,6 +92,9 @@ type Connection struct {
 	MaxSessionsPerPrincipal int           `koanf:"max_sessions_per_principal" default:"32"`
 	MaxConcurrent           int           `koanf:"max_concurrent" zero:"0"` // 0 is no limit
 	Roots                   Roots         `koanf:"roots"`
+
+	// Workspace and Home are where relative folders in its plugins' configs start, and those with ~.
+	Workspace, Home string `json:"-"`
 
 	// Wrappers make node specs of its tools. The first that takes a tool has it.
 	Wrappers []Wrapper `koanf:"wrappers"`

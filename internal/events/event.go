@@ -42,6 +42,8 @@ const (
 	AuthRenewed           Kind = "auth_renewed"
 	AuthFailed            Kind = "auth_failed"
 	CatalogChanged        Kind = "catalog_changed"
+	ConfigReloaded        Kind = "config_reloaded"
+	ConfigRejected        Kind = "config_rejected"
 	SessionStarted        Kind = "session_started"
 	SessionStopped        Kind = "session_stopped"
 	SessionFailed         Kind = "session_failed"

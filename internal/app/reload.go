@@ -1,0 +1,168 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/events"
+)
+
+// configInterval is how often the config's files are looked at, and so how long
+// they must be quiet before they are read. Looking by path follows renames,
+// swapped links and mounted volumes, all of which lose a kernel's watch.
+const configInterval = 250 * time.Millisecond
+
+// WatchConfig applies each change to the config file, and to the files that it
+// refers to, until ctx ends or the broker closes. It returns at once.
+func (a *App) WatchConfig(ctx context.Context) {
+	if a.started.Path == "" {
+		return
+	}
+	a.outside.running.Go(func() {
+		r := reloader{app: a, serving: a.started}
+		read, seen := a.started.Files, a.started.Files
+		ticker := time.NewTicker(configInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-a.outside.life.Done():
+				return
+			case <-ticker.C:
+			}
+			before := seen
+			if seen = read.Now(); read.Same(seen) || !before.Same(seen) {
+				continue
+			}
+			c, files, err := config.LoadFiles(a.started.Path)
+			if !files.Same(files.Now()) {
+				continue // written to while it was read
+			}
+			read, seen = files, files
+			r.take(a.outside.life, c, err)
+		}
+	})
+}
+
+type reloader struct {
+	app     *App
+	serving *config.Config
+	// refusal is why the files are not in use. Clients rewrite theirs all the
+	// time, so it is reported once.
+	refusal string
+}
+
+// take acts on the outcome of a load.
+func (r *reloader) take(ctx context.Context, next *config.Config, err error) {
+	a := r.app
+	if err == nil {
+		if r.refusal == "" && next.Same(r.serving) {
+			return
+		}
+		err = r.apply(ctx, next)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		if err.Error() != r.refusal {
+			r.refusal = err.Error()
+			a.log.Error("config not reloaded, so the last good one goes on serving", "error", err)
+			a.events.Publish(events.Event{Kind: events.ConfigRejected, Error: r.refusal, Details: map[string]any{"path": a.started.Path}})
+		}
+		return
+	}
+	added, changed, removed := compareConnections(r.serving, next)
+	restart := needRestart(a.started, next)
+	r.serving, r.refusal = next, ""
+	a.events.Publish(events.Event{Kind: events.ConfigReloaded, Details: map[string]any{
+		"path": next.Path, "added": added, "changed": changed, "removed": removed, "needs_restart": restart,
+	}})
+	if len(restart) > 0 {
+		a.log.Warn("restart wfmcp for these settings to take effect", "settings", strings.Join(restart, ", "))
+	}
+	a.log.Info("config reloaded", "added", added, "changed", changed, "removed", removed)
+}
+
+func (r *reloader) apply(ctx context.Context, next *config.Config) error {
+	if err := lostFile(r.serving, next); err != nil {
+		return err
+	}
+	// A session that is draining may yet print the credentials that it was given.
+	r.app.keepSecret("earlier config", r.serving.Secrets...)
+	err := r.app.Apply(ctx, next)
+	if err != nil {
+		err = errors.Join(err, r.app.Apply(ctx, r.serving)) // some of it may have been applied
+	}
+	return err
+}
+
+// lostFile says so if a connection that works would be disabled since a file has vanished.
+func lostFile(old, next *config.Config) error {
+	for path, info := range next.Files {
+		if info != nil || old.Files[path] == nil {
+			continue
+		}
+		for _, c := range next.Connections {
+			if was := findConnection(old, c.ID); c.Problem != "" && was != nil && was.Enabled {
+				return fmt.Errorf("%s: %s", c.ID, c.Problem)
+			}
+		}
+	}
+	return nil
+}
+
+func findConnection(c *config.Config, id string) *config.Connection {
+	i, found := slices.BinarySearchFunc(c.Connections, id, func(c config.Connection, id string) int { return strings.Compare(c.ID, id) })
+	if !found {
+		return nil
+	}
+	return &c.Connections[i]
+}
+
+func compareConnections(old, next *config.Config) (added, changed, removed []string) {
+	added, changed, removed = []string{}, []string{}, []string{} // lists in JSON, also when empty
+	for _, c := range next.Connections {
+		if was := findConnection(old, c.ID); was == nil {
+			added = append(added, c.ID)
+		} else if !reflect.DeepEqual(*was, c) {
+			changed = append(changed, c.ID)
+		}
+	}
+	for _, c := range old.Connections {
+		if findConnection(next, c.ID) == nil {
+			removed = append(removed, c.ID)
+		}
+	}
+	return added, changed, removed
+}
+
+// needRestart names the settings that are read only by New, and that differ.
+func needRestart(started, next *config.Config) []string {
+	keys := []string{}
+	compare := func(key string, a, b any) {
+		if !reflect.DeepEqual(a, b) {
+			keys = append(keys, "wfmcp."+key)
+		}
+	}
+	section := func(key string, a, b any) {
+		for field, value := range reflect.ValueOf(a).Fields() {
+			compare(key+"."+field.Tag.Get("koanf"), value.Interface(), reflect.ValueOf(b).FieldByIndex(field.Index).Interface())
+		}
+	}
+	compare("names", started.DottedNames, next.DottedNames)
+	compare("log_level", started.LogLevel, next.LogLevel)
+	compare("access.public_url", started.Access.PublicURL, next.Access.PublicURL)
+	section("limits", started.Limits, next.Limits)
+	section("http", started.HTTP, next.HTTP)
+	compare("workflows.lease", started.Workflows.Lease, next.Workflows.Lease)
+	compare("workflows.keep_runs", started.Workflows.KeepRuns, next.Workflows.KeepRuns)
+	return keys
+}
