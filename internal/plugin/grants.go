@@ -216,7 +216,7 @@ func (g Grants) validate(kind Kind) (errs []error) {
 		return folderPattern.MatchString(member) && !parentPattern.MatchString(member)
 	}
 	scope("http", g.HTTP.Scope, origin("http", "https"), "an origin with no path, such as https://api.example.com")
-	scope("socket", g.Socket.Scope, origin("tcp", "tls", "ws", "wss"), "a tcp, tls, ws or wss origin, such as tls://example.com:7000")
+	scope("socket", g.Socket.Scope, origin("ws", "wss"), "a WebSocket origin with no path, such as wss://example.com")
 	scope("file.read", g.File.Read, folder, "an absolute path without ..")
 	scope("file.write", g.File.Write, folder, "an absolute path without ..")
 	scope("env", g.Env, envPattern.MatchString, "the name of an environment variable")

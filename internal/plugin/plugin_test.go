@@ -21,7 +21,7 @@ const full = `{
     "properties": {"key": {"$ref": "#/$defs/key"}}, "$defs": {"key": {"type": "string", "pattern": "^k-"}}},
   "capabilities": {
     "http": {"connection": true, "discovery": true, "allow": ["https://id.example.com"], "settings": ["token_url"]},
-    "socket": {"allow": ["tls://[::1]:7000"]},
+    "socket": {"allow": ["wss://[::1]:7000"]},
     "file": {"read": {"allow": ["/etc/acme"]}, "write": {"settings": ["dir"]}},
     "secret": true, "key_value": true,
     "env": {"allow": ["ACME_KEY"]}, "headers": {"allow": ["Authorization"]}
@@ -64,7 +64,9 @@ func TestManifestAgreesWithItsSchema(t *testing.T) {
 		{`"secret": true`, `"secret" true`, "line 9:"},
 		{"\n}", "\n} {}", "line 12:"},
 		{`id.example.com`, `id.example.com/token`, "capabilities.http.allow"},
-		{`tls://`, `https://`, "capabilities.socket.allow"},
+		{`wss://`, `https://`, "capabilities.socket.allow"},
+		{`wss://`, `tcp://`, "must be a WebSocket origin"},
+		{`wss://`, `tls://`, "must be a WebSocket origin"},
 		{`"socket": {`, `"socket": {"discovery": true, `, "only http"},
 		{`/etc/acme`, `/etc/../root`, "capabilities.file.read.allow"},
 		{`/etc/acme`, `acme`, "absolute path"},
