@@ -146,5 +146,6 @@ func (f *connectFlags) serve(cmd *cobra.Command, place daemon.Place) error {
 		return err
 	}
 	defer broker.Close()
+	broker.WatchConfig(ctx)
 	return broker.ServeShared(ctx, server, f.wanted)
 }
