@@ -98,6 +98,7 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 	p, err := a.servingPlugin(connection.Transport)
 	if err == nil {
 		err = p.Manifest.CheckConfig(connection.Transport.Config)
+		connection.Transport.Config = p.Grants.File.Anchor(connection.Transport.Config, connection.Workspace, connection.Home)
 	}
 	var login *auth.Connection
 	if err == nil {

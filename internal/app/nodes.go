@@ -16,7 +16,7 @@ import (
 // wrappers holds which wrapper plugins the connections name, and those in use.
 type wrappers struct {
 	mu      sync.Mutex
-	chosen  map[string][]config.Wrapper // by connection
+	chosen  map[string]config.Connection // by id
 	running map[wrapperKey]runningWrapper
 }
 
@@ -29,7 +29,7 @@ type runningWrapper struct {
 }
 
 func (a *App) startNodes() {
-	a.wrappers.chosen, a.wrappers.running = map[string][]config.Wrapper{}, map[wrapperKey]runningWrapper{}
+	a.wrappers.chosen, a.wrappers.running = map[string]config.Connection{}, map[wrapperKey]runningWrapper{}
 	a.nodes = node.New(node.Options{Broker: a.broker, Wrapper: a.wrapper, Events: a.events, Log: a.log})
 	a.contribute(func(context.Context) ([]catalog.Definition, error) { return node.Definitions(), nil })
 }
@@ -37,7 +37,7 @@ func (a *App) startNodes() {
 func (w *wrappers) choose(connection config.Connection) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.chosen[connection.ID] = connection.Wrappers
+	w.chosen[connection.ID] = connection
 }
 
 // wrapper returns the first of a connection's wrappers that takes a tool. A pool
@@ -46,7 +46,8 @@ func (a *App) wrapper(connection, tool string) (*node.Wrapper, error) {
 	w := &a.wrappers
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	key, chosen := wrapperKey{plugin: "default"}, w.chosen[connection]
+	entry := w.chosen[connection]
+	key, chosen := wrapperKey{plugin: "default"}, entry.Wrappers
 	if i := slices.IndexFunc(chosen, func(c config.Wrapper) bool { return c.Tools == nil || slices.Contains(c.Tools, tool) }); i >= 0 {
 		key = wrapperKey{connection, chosen[i].Plugin, string(chosen[i].Config)}
 	}
@@ -59,6 +60,7 @@ func (a *App) wrapper(connection, tool string) (*node.Wrapper, error) {
 		if err := p.Manifest.CheckConfig(settings); err != nil {
 			return nil, err
 		}
+		settings = p.Grants.File.Anchor(settings, entry.Workspace, entry.Home)
 		pool := guest.NewPool(guest.Options{Engine: a.engine, Plugin: p, Config: settings, Log: a.log})
 		w.running[key] = runningWrapper{p, &node.Wrapper{Name: p.String(), Call: pool.Call}}
 	}

@@ -1,19 +1,11 @@
 package app
 
 import (
-	"encoding/json"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-
-	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/events"
 	"github.com/wfmcp/wfmcp/internal/guest"
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/sink"
 	"github.com/wfmcp/wfmcp/internal/vault"
-	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
 // startSinks comes before all that publishes events as it closes.
@@ -35,7 +27,7 @@ func (a *App) defineSinks() {
 			d.Problem, d.Fingerprint = err.Error(), a.fingerprint(s, err.Error())
 		} else {
 			scope := vault.Scope{Plugin: "sink/" + s.Plugin, Connection: s.Name, Destination: a.config.Path}
-			d.Plugin, d.Config, d.Fingerprint = p, anchored(s, p.Grants.File), a.fingerprint(s, p.Digest, p.Grants)
+			d.Plugin, d.Config, d.Fingerprint = p, p.Grants.File.Anchor(s.Config, s.Workspace, s.Home), a.fingerprint(s, p.Digest, p.Grants)
 			d.Access = guest.Access{KeyValue: a.vault.Plain(scope), Secret: a.vault.Secret(scope)}
 		}
 		for _, kind := range s.Kinds {
@@ -44,19 +36,4 @@ func (a *App) defineSinks() {
 		definitions = append(definitions, d)
 	}
 	a.sinks.Replace(definitions)
-}
-
-// anchored makes the folders in a sink's config absolute, since a broker that a
-// client starts has no working folder to speak of.
-func anchored(s config.Sink, grants plugin.Files) json.RawMessage {
-	settings := s.Config
-	for _, key := range slices.Concat(grants.Read.Settings, grants.Write.Settings) {
-		folder := wire.String(wire.Get(settings, key))
-		if rest, tilde := strings.CutPrefix(folder, "~"); tilde && (rest == "" || os.IsPathSeparator(rest[0])) {
-			settings = wire.Set(settings, wire.Quote(filepath.Join(s.Home, rest)), key)
-		} else if folder != "" && !filepath.IsAbs(folder) {
-			settings = wire.Set(settings, wire.Quote(filepath.Join(s.Workspace, folder)), key)
-		}
-	}
-	return settings
 }

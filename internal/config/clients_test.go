@@ -40,7 +40,8 @@ func describe(cfg *Config) string {
 	diff := func(got, base any) {
 		for f, v := range reflect.ValueOf(got).Fields() {
 			value := v.Interface()
-			if f.Name == "ID" || f.Name == "Plugin" || f.Name == "Transport" || reflect.DeepEqual(value, reflect.ValueOf(base).FieldByName(f.Name).Interface()) {
+			if f.Name == "ID" || f.Name == "Plugin" || f.Name == "Transport" || f.Name == "Workspace" || f.Name == "Home" ||
+				reflect.DeepEqual(value, reflect.ValueOf(base).FieldByName(f.Name).Interface()) {
 				continue
 			}
 			if raw, ok := value.(json.RawMessage); ok {

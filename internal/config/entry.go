@@ -56,7 +56,7 @@ func (l *loader) connection(id string, n *node, from client, defaults *koanf.Koa
 	if c.Enabled && l.entry.problems != nil {
 		c.Enabled, c.Problem = false, strings.Join(inFileOrder(l.entry.problems), "; ")
 	}
-	c.ID = id
+	c.ID, c.Workspace, c.Home = id, l.workspace, l.home
 	l.remember(c, l.entry)
 	return c, true
 }
