@@ -21,7 +21,9 @@ func toolsCommand(g *globals) *cobra.Command {
   wfmcp tools --json --wait 2m`,
 		Args: cobra.NoArgs,
 		RunE: g.run(needsConfig, func(cmd *cobra.Command, broker *app.App, _ []string) error {
+			done := progress(cmd, "Waiting for servers")
 			tools, missing := broker.Tools(cmd.Context(), wait)
+			done()
 			for _, s := range missing {
 				warn(cmd, "%s is not listed: %s", s.ID, cmp.Or(s.Error, "it has not answered yet; give it longer with --wait 2m"))
 			}
@@ -33,6 +35,6 @@ func toolsCommand(g *globals) *cobra.Command {
 			})
 		}),
 	})
-	cmd.Flags().DurationVar(&wait, "wait", catalog.Patience, "how long to wait for servers to start")
+	cmd.Flags().DurationVar(&wait, "wait", catalog.Patience, "how long to wait for servers to start, beside the time that plugins take to compile and compute")
 	return cmd
 }

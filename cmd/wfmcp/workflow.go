@@ -25,16 +25,19 @@ import (
 )
 
 func workflowCommand(g *globals) *cobra.Command {
-	w := workflows{g}
+	w, live := workflows{globals: g}, workflows{globals: g, usesSources: true}
 	return group("workflow", "Check, save, deploy and run workflows",
 		`  wfmcp workflow run hello.yaml --input '{"name":"Ada"}'
   wfmcp workflow save notes.yaml && wfmcp workflow deploy notes --bind files=files.work --serve`,
-		w.nodes(), w.validate(), w.save(), w.list(), w.show(), w.remove(),
-		w.deploy(), w.deployments(), w.diagnose(), w.undeploy(),
-		w.run(), w.runs(), w.status(), w.trace(), w.cancel(), w.resume())
+		live.nodes(), live.validate(), live.save(), w.list(), w.show(), w.remove(),
+		live.deploy(), w.deployments(), live.diagnose(), w.undeploy(),
+		live.run(), w.runs(), w.status(), w.trace(), w.cancel(), live.resume())
 }
 
-type workflows struct{ *globals }
+type workflows struct {
+	*globals
+	usesSources bool // which pinned bundles may have to bring
+}
 
 type workflowBody func(cmd *cobra.Command, s *workflow.Service, args []string) error
 
@@ -42,6 +45,9 @@ func (w workflows) command(use, short, example string, args cobra.PositionalArgs
 	return listing(&cobra.Command{
 		Use: use, Short: short, Example: "  wfmcp workflow " + strings.ReplaceAll(example, "\n", "\n  wfmcp workflow "), Args: args,
 		RunE: w.globals.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			if w.usesSources {
+				broker.AwaitPins(cmd.Context())
+			}
 			return body(cmd, broker.Workflows(), args)
 		}),
 	})

@@ -90,6 +90,7 @@ func (a *App) defineAuth(c *config.Config, connection config.Connection) (*auth.
 	if t.URL == "" && (plugin.Grants{Env: p.Grants.Env}).Empty() || t.Command == "" && (plugin.Grants{Headers: p.Grants.Headers}).Empty() {
 		return nil, fmt.Errorf("%s can give this server nothing: a command takes variables, as from the env plugin, and a url takes headers", p)
 	}
+	settings.Config = p.Grants.File.Anchor(settings.Config, connection.Workspace, connection.Home)
 	command := "wfmcp login " + connection.ID
 	if usual, _ := config.DefaultPath(); c.Path != "" && c.Path != usual {
 		command += " --config " + shellWord(c.Path)
@@ -178,11 +179,14 @@ func (a *App) loginsChanged(ctx context.Context, changes []auth.Change) {
 
 // account returns the account that the command line means. The principal is
 // empty for the owner's own.
-func (a *App) account(connection, principal string) (*auth.Account, *catalog.Source, relay.Principal, error) {
+func (a *App) account(ctx context.Context, connection, principal string) (*auth.Account, *catalog.Source, relay.Principal, error) {
 	who := relay.Owner()
 	id, err := config.ParseID(connection)
 	if err != nil {
 		return nil, nil, who, err
+	}
+	if s := a.broker.Catalog().Source(id); s != nil && s.Problem != "" {
+		a.AwaitPins(ctx) // its plugins may be in one
 	}
 	s, login := a.broker.Catalog().Source(id), a.logins.Connection(id)
 	switch {
@@ -206,7 +210,7 @@ func (a *App) account(connection, principal string) (*auth.Account, *catalog.Sou
 // Login takes a person through a connection's login, and then asks the server
 // for its lists. The status says how that went.
 func (a *App) Login(ctx context.Context, connection, principal string, t auth.Terminal) (Status, error) {
-	account, s, who, err := a.account(connection, principal)
+	account, s, who, err := a.account(ctx, connection, principal)
 	if err != nil {
 		return Status{}, err
 	}
@@ -231,7 +235,7 @@ func (a *App) Login(ctx context.Context, connection, principal string, t auth.Te
 // Logout deletes a connection's login, and reports whether there was one. The
 // warning says why the provider could not be told.
 func (a *App) Logout(ctx context.Context, connection, principal string) (had bool, warning, err error) {
-	account, _, _, err := a.account(connection, principal)
+	account, _, _, err := a.account(ctx, connection, principal)
 	if err != nil {
 		return false, nil, err
 	}

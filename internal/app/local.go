@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/admin"
@@ -30,16 +31,21 @@ type Tool struct {
 }
 
 // Tools lists the tools of every source. It starts only those that have no
-// snapshot, waits so long for them, and returns the status of those that it lacks.
+// snapshot, waits for them as awaitLists does, and returns the status of those that it lacks.
 func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, missing []Status) {
-	a.awaitPulls(ctx, patience, true)
+	a.awaitArrivals(ctx, patience)
 	client, tools := localClient(), []Tool{}
 	sources := upstreams(a.broker.Merged().Sources(client.Principal))
-	catalog.Await(ctx, client, sources, patience)
+	a.awaitLists(ctx, client, sources, patience)
 	for _, s := range sources {
 		listing := s.Listing(client)
-		if listing == nil {
-			missing = append(missing, admin.StatusOf(s, client))
+		// Its other lists may have come, though that of its tools has not.
+		if undiscovered, cause := s.Undiscovered(client); listing == nil || undiscovered && len(listing.Lists[protocol.Tools].All) == 0 {
+			status := admin.StatusOf(s, client)
+			if status.Error == "" && cause != nil {
+				status.Error = a.secrets.scrub(strings.TrimPrefix(cause.Error(), s.ID+": "))
+			}
+			missing = append(missing, status)
 			continue
 		}
 		for _, item := range listing.Lists[protocol.Tools].All {
@@ -58,7 +64,11 @@ func (a *App) Call(ctx context.Context, name string, arguments []byte) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	return relay.Do(ctx, a.broker.Merged(), localClient(), request)
+	client := localClient()
+	if a.broker.Catalog().Named(name) == nil { // so only the lists can tell whose it is
+		a.awaitPlugins(ctx, client, catalog.Patience)
+	}
+	return relay.Do(ctx, a.broker.Merged(), client, request)
 }
 
 func (a *App) toolRequest(name string, arguments []byte) (*wire.Message, error) {
@@ -85,8 +95,11 @@ type Status = admin.Status
 // Statuses asks each enabled connection for its lists, on its pooled session, and
 // waits so long for the answers. With no patience it starts nothing.
 func (a *App) Statuses(ctx context.Context, patience time.Duration) []Status {
-	a.awaitPulls(ctx, patience, true)
-	return admin.Probe(ctx, localClient(), upstreams(a.broker.Catalog().Sources()), patience)
+	client := localClient()
+	if patience > 0 {
+		a.awaitPlugins(ctx, client, patience)
+	}
+	return admin.Probe(ctx, client, upstreams(a.broker.Catalog().Sources()), patience)
 }
 
 // Plugins returns every plugin that the broker can run.

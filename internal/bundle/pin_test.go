@@ -126,3 +126,22 @@ func TestRegistryThatIsDownHoldsUpNothingElse(t *testing.T) {
 	awaitNews(t, client)
 	awaitAnswer(t, client, buildOne)
 }
+
+func TestCommandsAwaitAFirstPull(t *testing.T) {
+	for want, args := range map[string][]string{
+		buildOne:       {"workflow", "run", "build.yaml"},
+		"hello__build": {"tools"},
+		"logged in":    {"login", "hello"},
+	} {
+		t.Run(args[0], func(t *testing.T) {
+			r := newRig(t)
+			r.pack("v1", "acme", source("hello", "1.0.0", plugin.Grants{}), guest(buildOne))
+			r.servers["hello"] = r.servers["hello"].Set("url", "https://hello.invalid").With("auth", "bearer")
+			r.plugins(mcptest.Object{"bundle": "v1.wfb", "digest": plugin.DigestOf(must(os.ReadFile(filepath.Join(r.Dir, "v1.wfb")))), "signer": "acme.pub"})
+			r.Write("build.yaml", "name: build\nsources: {h: hello.default}\nsteps: [{id: b, use: h.build}]\noutput: {b: '${ .steps.b }'}\n")
+			cmd := r.Command(args...)
+			cmd.Stdin = strings.NewReader("the-token\n")
+			mcptest.Contains(t, strings.ToLower(mcptest.Run(t, cmd).OK()), want)
+		})
+	}
+}

@@ -40,6 +40,7 @@ type discovery struct {
 	began   time.Time
 	tried   chan struct{} // closed after the first attempt
 	running bool
+	err     error // of the last attempt
 }
 
 // prepare begins what must happen before a client is given the source's lists.
@@ -89,6 +90,9 @@ func (s *Source) discover(d *discovery, client *relay.Client) {
 		err := s.Refresh(ctx, client)
 		timer.Stop()
 		yield()
+		s.mu.Lock()
+		d.err = err
+		s.mu.Unlock()
 		select {
 		case <-d.tried:
 		default:
@@ -107,8 +111,24 @@ func (s *Source) discover(d *discovery, client *relay.Client) {
 	d.running = false
 }
 
+// Undiscovered reports whether the source's lists have never all been read for a
+// client, and why the last attempt failed, if one has.
+func (s *Source) Undiscovered(client *relay.Client) (undiscovered bool, cause error) {
+	if s.conn == nil {
+		return false, nil
+	}
+	s = s.as(client.Principal.Name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if undiscovered = len(s.snapshots) == 0; undiscovered && s.discovery != nil {
+		cause = s.discovery.err
+	}
+	return undiscovered, cause
+}
+
 // Start starts a client's session, and gives it Patience to list what it has.
-// An upstream that is slow to list, or cannot, may still take calls.
+// An upstream that is slow to list, or cannot, may still take calls. A plugin's
+// first list is waited out, since it may prepare what a call has no time for.
 func (s *Source) Start(ctx context.Context, client *relay.Client) error {
 	if s.conn == nil {
 		return nil
@@ -118,7 +138,11 @@ func (s *Source) Start(ctx context.Context, client *relay.Client) error {
 		return err
 	}
 	defer release()
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	patience := Patience
+	if undiscovered, _ := s.Undiscovered(client); undiscovered && s.Kind == Plugin {
+		patience = listTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_ = s.settle(ctx, session, false) // a list that fails is logged
 	return nil

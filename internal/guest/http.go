@@ -56,6 +56,8 @@ func (w *worker) http(ctx context.Context, r httpRequest, body []byte) (_ any, _
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	w.pool.asking.Add(1)
+	defer w.pool.asking.Add(-1)
 	response, err := request.Do(ctx)
 	if err != nil {
 		return nil, nil, status(codeOf(err), "%v", err)

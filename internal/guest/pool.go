@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -78,6 +79,7 @@ type Call struct {
 type Pool struct {
 	options Options
 	turns   chan struct{} // holds one element for each running call
+	asking  atomic.Int64  // those of them that wait for HTTP
 	life    context.Context
 	end     context.CancelFunc
 
@@ -161,6 +163,9 @@ func (p *Pool) Has(ctx context.Context, export string) (found bool, err error) {
 	})
 	return found, err
 }
+
+// Busy reports whether a call is at work, rather than waiting for a server.
+func (p *Pool) Busy() bool { return int64(len(p.turns)) > p.asking.Load() }
 
 // with waits for a turn, and lends a worker to use.
 func (p *Pool) with(ctx context.Context, use func(*worker) error) error {

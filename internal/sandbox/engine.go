@@ -86,6 +86,20 @@ func (e *Engine) Exports(ctx context.Context, p *plugin.Plugin) ([]string, error
 	return slices.Clone(m.exports), nil
 }
 
+// Compiling reports whether a module is being compiled, or read from the cache.
+func (e *Engine) Compiling() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, m := range e.modules {
+		select {
+		case <-m.ready:
+		default:
+			return true
+		}
+	}
+	return false
+}
+
 // Close closes every instance, and frees the compiled code.
 func (e *Engine) Close() {
 	e.mu.Lock()

@@ -90,6 +90,18 @@ func (d *Dialer) Dial(_ context.Context, r transport.Receiver, c transport.Crede
 	return s, nil
 }
 
+// Busy reports whether the plugin is at work, rather than idle or waiting for a server.
+func (d *Dialer) Busy() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, t := range d.tenants {
+		if t.pool.Busy() {
+			return true
+		}
+	}
+	return false
+}
+
 // leave frees a person's instances with their last session. Shared ones stay
 // until they are idle, for sessions that last only a call.
 func (d *Dialer) leave(s *session) {

@@ -1,0 +1,76 @@
+package app
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/source"
+)
+
+const (
+	// longestWork bounds what plugins at work can add to a wait.
+	longestWork = 3 * time.Minute
+	workPoll    = 50 * time.Millisecond
+)
+
+// patiently runs a wait until patience has passed, not counting the time in which
+// plugins are at work. A command that gave up on them would throw that work away,
+// and so would the next.
+func (a *App) patiently(ctx context.Context, patience time.Duration, wait func(ctx context.Context, limit time.Duration)) {
+	ctx, cancel := context.WithCancel(ctx)
+	counted := make(chan struct{})
+	go func() {
+		defer close(counted)
+		defer cancel()
+		for left := patience; left > 0 && ctx.Err() == nil; {
+			began := time.Now()
+			select {
+			case <-time.After(min(left, workPoll)):
+			case <-ctx.Done():
+			}
+			if !a.pluginsAtWork() {
+				left -= time.Since(began)
+			}
+		}
+	}()
+	wait(ctx, patience+longestWork)
+	cancel()
+	<-counted
+}
+
+func (a *App) pluginsAtWork() bool {
+	if a.engine.Compiling() {
+		return true
+	}
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	for _, d := range a.dialers {
+		if plugin, ok := d.opener.(*source.Dialer); ok && plugin.Busy() {
+			return true
+		}
+	}
+	return false
+}
+
+// AwaitPins waits for the first attempt at each pinned bundle that is not kept yet.
+func (a *App) AwaitPins(ctx context.Context) { a.awaitArrivals(ctx, time.Minute) }
+
+// awaitArrivals is AwaitPins with so much patience for registries.
+func (a *App) awaitArrivals(ctx context.Context, patience time.Duration) {
+	a.patiently(ctx, patience, func(ctx context.Context, limit time.Duration) { a.awaitPulls(ctx, limit, true) })
+}
+
+// awaitLists waits for the sources that have never been listed.
+func (a *App) awaitLists(ctx context.Context, client *relay.Client, sources []*catalog.Source, patience time.Duration) {
+	a.patiently(ctx, patience, func(ctx context.Context, limit time.Duration) { catalog.Await(ctx, client, sources, limit) })
+}
+
+// awaitPlugins waits for the source plugins that have yet to arrive, or to list.
+func (a *App) awaitPlugins(ctx context.Context, client *relay.Client, patience time.Duration) {
+	a.awaitArrivals(ctx, patience)
+	sources := slices.Clone(a.broker.Merged().Sources(client.Principal))
+	a.awaitLists(ctx, client, slices.DeleteFunc(sources, func(s *catalog.Source) bool { return s.Kind != catalog.Plugin }), patience)
+}
