@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -47,34 +48,40 @@ func withCache(ctx context.Context, root, digest string, compile func(dir string
 	lock := flock.New(dir + lockSuffix)
 	ctx, cancel := context.WithTimeout(ctx, cacheLockWait)
 	defer cancel()
-	if _, err := lock.TryLockContext(ctx, cacheLockPoll); err != nil {
-		return fmt.Errorf("lock %s: %w", lock.Path(), err)
-	}
 	defer lock.Close()
 
-	seal, _ := os.ReadFile(dir + sealSuffix) // a missing seal matches nothing
-	before, _ := listFiles(dir)
-	if sum, err := checksum(before); err != nil || sum != string(seal) {
-		if err := os.RemoveAll(dir); err != nil {
+	// Readers of a whole entry share the lock, so that brokers start side by side.
+	if _, err := lock.TryRLockContext(ctx, cacheLockPoll); err != nil {
+		return fmt.Errorf("lock %s: %w", lock.Path(), err)
+	}
+	for !intact(dir) && !lock.Locked() {
+		if err := lock.Unlock(); err != nil {
 			return err
 		}
-		before = nil
+		// Never waiting for it alone, since readers come once another has compiled.
+		held, err := lock.TryLock()
+		if err == nil && !held {
+			time.Sleep(rand.N(cacheLockPoll))
+			_, err = lock.TryRLockContext(ctx, cacheLockPoll)
+		}
+		if err != nil {
+			return fmt.Errorf("lock %s: %w", lock.Path(), err)
+		}
+	}
+	if !lock.Locked() || intact(dir) {
+		_ = os.Chtimes(dir+sealSuffix, time.Time{}, time.Now()) // at worst it is pruned early
+		return compile(dir)
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		return err
 	}
 	if err := compile(dir); err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
-	after, err := listFiles(dir)
-	if err != nil {
-		return err
-	}
-	if len(after) == len(before) {
-		_ = os.Chtimes(dir+sealSuffix, time.Time{}, time.Now()) // at worst it is pruned early
-		return nil
-	}
 	// The compiler's garbage is several times all else that a broker holds.
 	debug.FreeOSMemory()
 	prune(root)
-	sum, err := checksum(after)
+	sum, err := checksum(dir)
 	if err != nil {
 		return err
 	}
@@ -118,7 +125,17 @@ func listFiles(dir string) (files []string, err error) {
 	return files, err
 }
 
-func checksum(files []string) (string, error) {
+func intact(dir string) bool {
+	seal, _ := os.ReadFile(dir + sealSuffix) // a missing seal matches nothing
+	sum, err := checksum(dir)
+	return err == nil && sum == string(seal)
+}
+
+func checksum(dir string) (string, error) {
+	files, err := listFiles(dir)
+	if err != nil {
+		return "", err
+	}
 	sum := crc32.NewIEEE()
 	for _, path := range files {
 		f, err := os.Open(path)
