@@ -44,12 +44,14 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		serveCommand(g),
 		connectCommand(g),
+		importCommand(g),
 		demoCommand(g),
 		demoServerCommand(),
 		testbedCommand(),
 		toolsCommand(g),
 		callCommand(g),
 		statusCommand(g),
+		doctorCommand(g),
 		workflowCommand(g),
 		loginCommand(g),
 		logoutCommand(g),
@@ -60,6 +62,7 @@ func rootCommand() *cobra.Command {
 		pluginCommand(g),
 		bundleCommand(g),
 	)
+	addCompletions(g, root)
 	return root
 }
 

@@ -16,12 +16,14 @@ var (
 	shellWord     = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
 )
 
-// startsThisBroker says whether t runs wfmcp on the file being read: itself,
-// through a launcher such as go run, or in a shell's command line.
+// startsThisBroker says whether t runs wfmcp on the file being read.
 func (l *loader) startsThisBroker(t Transport) bool {
-	if l.path == "" {
-		return false
-	}
+	return l.path != "" && slices.ContainsFunc(l.brokerConfigs(t), func(path string) bool { return sameFile(path, l.path) })
+}
+
+// brokerConfigs returns the configs on which t runs wfmcp: itself, through a
+// launcher such as go run, or in a shell's command line.
+func (l *loader) brokerConfigs(t Transport) (paths []string) {
 	words := append([]string{t.Command}, t.Args...)
 	lines := [][]string{words}
 	for _, line := range words {
@@ -31,17 +33,18 @@ func (l *loader) startsThisBroker(t Transport) bool {
 		}
 		lines = append(lines, split)
 	}
-	return slices.ContainsFunc(lines, func(words []string) bool {
+	for _, words := range lines {
 		i := slices.IndexFunc(words, brokerProgram.MatchString)
 		if i < 0 || !slices.Contains(words[i:], "serve") && !slices.Contains(words[i:], "connect") {
-			return false
+			continue
 		}
 		path := l.untilde(l.entry.node, l.configOf(words[i:], t))
-		if filepath.IsAbs(path) {
-			return sameFile(path, l.path)
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(cmp.Or(t.Cwd, l.workDir), path)
 		}
-		return sameFile(filepath.Join(cmp.Or(t.Cwd, l.workDir), path), l.path)
-	})
+		paths = append(paths, path)
+	}
+	return paths
 }
 
 // configOf returns the file that wfmcp would read, given args and t's environment.

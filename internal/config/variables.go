@@ -38,11 +38,7 @@ func (l *loader) text(n *node) string { return l.expand(n, l.literal(n), nil) }
 // brings in is not expanded again. An unset ${NAME} for which childsOwn (if
 // not nil) is true is left for the child process.
 func (l *loader) expand(n *node, s string, childsOwn func(name string) bool) string {
-	forms := bracedForms
-	if l.entry != nil && l.entry.client == gemini {
-		forms = geminiForms
-	}
-	return forms.ReplaceAllStringFunc(s, func(form string) string {
+	return l.forms().ReplaceAllStringFunc(s, func(form string) string {
 		var value string
 		switch {
 		case form == "$${":
@@ -58,6 +54,14 @@ func (l *loader) expand(n *node, s string, childsOwn func(name string) bool) str
 		l.bringIn(n, len(value))
 		return value
 	})
+}
+
+// forms matches the variables of the entry's client.
+func (l *loader) forms() *regexp.Regexp {
+	if l.entry != nil && l.entry.client == gemini {
+		return geminiForms
+	}
+	return bracedForms
 }
 
 // bringIn counts bytes from outside the file against its size limit.
@@ -111,9 +115,13 @@ func (l *loader) variable(n *node, name string) string {
 	return value
 }
 
+func inputVariable(id string) string {
+	return "WFMCP_INPUT_" + strings.ToUpper(separators.ReplaceAllString(id, "_"))
+}
+
 // input stands in for a VS Code prompt, whose answers are not in the file.
 func (l *loader) input(n *node, id string) string {
-	name := "WFMCP_INPUT_" + strings.ToUpper(separators.ReplaceAllString(id, "_"))
+	name := inputVariable(id)
 	if l.inputs == nil {
 		l.inputs = map[string]*node{}
 		for _, list := range []*node{l.root.get("inputs"), l.root.get("mcp", "inputs")} {

@@ -1,0 +1,128 @@
+package importer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+	"github.com/tidwall/gjson"
+)
+
+// A statement is a table's header or a key with its value, as whole lines.
+type statement struct {
+	keys       []string // from the top of the file
+	header     bool
+	start, end int
+}
+
+// statements splits a file. Comments on lines of their own belong to none.
+func statements(text []byte) (all []statement, err error) {
+	lineStart := func(n *unstable.Node) int { return bytes.LastIndexByte(text[:n.Raw.Offset], '\n') + 1 }
+	open := false
+	closeLast := func(at int) {
+		if open {
+			all[len(all)-1].end, open = len(bytes.TrimRight(text[:at], "\n"))+1, false
+		}
+	}
+	parser := unstable.Parser{KeepComments: true}
+	parser.Reset(text)
+	var table []string
+	for parser.NextExpression() {
+		e := parser.Expression()
+		if e.Kind == unstable.Comment {
+			closeLast(lineStart(e))
+			continue
+		}
+		s := statement{header: e.Kind != unstable.KeyValue}
+		for key := e.Key(); key.Next(); {
+			s.keys, s.start = append(s.keys, string(key.Node().Data)), lineStart(key.Node())
+		}
+		if s.header {
+			table = s.keys
+		} else {
+			s.keys = slices.Concat(table, s.keys)
+		}
+		closeLast(s.start)
+		all, open = append(all, s), true
+	}
+	closeLast(len(text))
+	return all, parser.Error()
+}
+
+// editTOML works on lines, as no library writes TOML back with its comments.
+func editTOML(text []byte, edits []edit) ([]byte, error) {
+	text = slices.Clone(text)
+	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(text, '\n')
+	}
+	for _, e := range edits {
+		all, err := statements(text)
+		if err != nil {
+			return nil, err
+		}
+		last := len(e.keys) - 1
+		value := gjson.ParseBytes(marshal(e.value, "", ""))
+		placed := e.value == nil
+		for _, s := range slices.Backward(all) {
+			switch {
+			case len(s.keys) > last && slices.Equal(s.keys[:last+1], e.keys):
+				text = slices.Delete(text, s.start, s.end)
+			case s.header && !placed && !value.IsObject() && slices.Equal(s.keys, e.keys[:last]):
+				text, placed = slices.Insert(text, s.end, []byte(tomlKey(e.keys[last])+" = "+tomlValue(value)+"\n")...), true
+			}
+		}
+		if !placed && !value.IsObject() {
+			return nil, fmt.Errorf("%q: write the entry as a [table] of its own", e.keys[:last])
+		}
+		if !placed {
+			if text = bytes.TrimRight(text, "\n"); len(text) > 0 {
+				text = append(text, "\n\n"...)
+			}
+			text = fmt.Appendf(text, "[%s]\n%s\n", tomlKey(e.keys...), strings.Join(tomlPairs(value), "\n"))
+		}
+	}
+	// The decoder's message may quote a credential.
+	if toml.Unmarshal(text, new(map[string]any)) != nil {
+		return nil, errors.New("a server is in an inline table, or has a null, which TOML lacks; give each a [table] of its own, or use a .yaml config")
+	}
+	return text, nil
+}
+
+var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+
+func tomlKey(keys ...string) string {
+	keys = slices.Clone(keys)
+	for i, key := range keys {
+		if !bareKey.MatchString(key) {
+			keys[i] = string(marshal(key, "", ""))
+		}
+	}
+	return strings.Join(keys, ".")
+}
+
+func tomlPairs(object gjson.Result) (pairs []string) {
+	for key, value := range object.ForEach {
+		pairs = append(pairs, tomlKey(key.String())+" = "+tomlValue(value))
+	}
+	return pairs
+}
+
+// tomlValue relies on JSON's scalars being TOML's too.
+func tomlValue(value gjson.Result) string {
+	switch {
+	case value.IsObject():
+		return "{ " + strings.Join(tomlPairs(value), ", ") + " }"
+	case value.IsArray():
+		var items []string
+		for _, item := range value.Array() {
+			items = append(items, tomlValue(item))
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	}
+	return value.Raw
+}
