@@ -221,19 +221,24 @@ func bundleInstallCommand(g *globals) *cobra.Command {
   wfmcp bundle install oci://registry.example.com/acme/weather:1.1.0 --yes`,
 		Args: cobra.ExactArgs(1),
 		RunE: g.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
+			done := progress(cmd, "Fetching and checking the bundle")
+			defer done()
 			b, t, err := trust.open(cmd, args[0])
 			if err != nil {
 				return err
 			}
 			instead := ""
 			err = broker.Bundles().Install(cmd.Context(), b, args[0], t, func(plan *bundle.Plan) error {
+				done()
 				describeBundle(cmd, b)
 				if plan.Old != nil && plan.Old.Digest != b.Digest {
 					instead = " in place of " + plan.Old.Version
 				}
-				return approve(cmd, plan, yes, force)
+				err := approve(cmd, plan, yes, force)
+				done = progress(cmd, "Installing")
+				return err
 			})
-			if err == nil {
+			if done(); err == nil {
 				say(cmd, "Installed %s%s.", b, instead)
 			}
 			return err

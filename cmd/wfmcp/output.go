@@ -62,12 +62,19 @@ func printList[T any](cmd *cobra.Command, items []T, headings []string, row func
 	if wantsJSON(cmd) {
 		return printJSON(cmd.OutOrStdout(), append([]T{}, items...))
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, strings.Join(headings, "\t"))
+	out := colourWriter(cmd.OutOrStdout())
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	// Every cell is painted, since the table counts the codes as width.
+	var top []string
+	for _, heading := range headings {
+		top = append(top, out.paint(bold, heading))
+	}
+	fmt.Fprintln(table, strings.Join(top, "\t"))
 	for _, item := range items {
 		var cells []string
 		for _, cell := range row(item) {
-			cells = append(cells, plainText(strings.Join(strings.Fields(fmt.Sprint(cell)), " ")))
+			word, _ := cell.(verdict)
+			cells = append(cells, out.paint(word.colour(), plainText(strings.Join(strings.Fields(fmt.Sprint(cell)), " "))))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

@@ -20,10 +20,12 @@ func statusCommand(g *globals) *cobra.Command {
   wfmcp status --wait 0    # only what is stored; starts nothing`,
 		Args: cobra.NoArgs,
 		RunE: g.run(needsConfig, func(cmd *cobra.Command, broker *app.App, _ []string) error {
+			done := progress(cmd, "Waiting for servers")
 			statuses := broker.Statuses(cmd.Context(), wait)
+			done()
 			headings := []string{"CONNECTION", "STATE", "TRANSPORT", "TOOLS", "PROMPTS", "RESOURCES", "PROTOCOL", "SERVER"}
 			if err := printList(cmd, statuses, headings, func(s app.Status) []any {
-				return []any{s.ID, s.State, s.Transport, s.Tools, s.Prompts, s.Resources, s.Protocol, summary(s.Server)}
+				return []any{s.ID, verdict(s.State), s.Transport, s.Tools, s.Prompts, s.Resources, s.Protocol, summary(s.Server)}
 			}); err != nil {
 				return err
 			}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+)
+
+// addCompletions gives each command the completions that its usage line calls for.
+func addCompletions(g *globals, cmd *cobra.Command) {
+	connections := g.completing(func(cmd *cobra.Command, broker *app.App, _ string) (ids []string) {
+		for _, s := range broker.Statuses(cmd.Context(), 0) {
+			ids = append(ids, s.ID)
+		}
+		return ids
+	})
+	switch usage := strings.Fields(cmd.Use + " -"); {
+	case strings.Trim(usage[1], "[]") == "CONNECTION":
+		cmd.ValidArgsFunction = firstArgument(connections)
+	case usage[1] == "KIND":
+		cmd.ValidArgsFunction = firstArgument(words(plugin.Source, plugin.Auth, plugin.Transport, plugin.Wrapper, plugin.Sink))
+	case cmd.CommandPath() == "wfmcp call":
+		cmd.ValidArgsFunction = firstArgument(g.completing(toolNames))
+	}
+	for flag, complete := range map[string]cobra.CompletionFunc{
+		"connection": connections,
+		"log-level":  words("trace", "debug", "info", "warn", "error", "off"),
+	} {
+		_ = cmd.RegisterFlagCompletionFunc(flag, complete) // it fails where there is no such flag, or a parent has it
+	}
+	for _, child := range cmd.Commands() {
+		addCompletions(g, child)
+	}
+}
+
+// toolNames offers qualified names only to someone who has begun one.
+func toolNames(_ *cobra.Command, broker *app.App, typed string) (names []string) {
+	for _, tool := range broker.KnownTools() {
+		if strings.HasPrefix(tool.Name, typed) {
+			names = append(names, tool.Name)
+		} else {
+			names = append(names, tool.Qualified)
+		}
+	}
+	return names
+}
+
+// completing completes from a broker that starts no server and no sink.
+func (g *globals) completing(list func(*cobra.Command, *app.App, string) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		c, err := g.load(configOptional)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveError
+		}
+		c.Sinks = nil
+		broker, err := app.New(cmd.Context(), app.Options{Config: c, StateDir: g.stateDir})
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveError
+		}
+		defer broker.Close()
+		// A server chooses its names, and some shells evaluate what they are offered.
+		return slices.DeleteFunc(list(cmd, broker, typed), func(name string) bool {
+			return !strings.HasPrefix(name, typed) || strings.Trim(name, nameCharacters) != ""
+		}), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
+
+func words[T ~string](all ...T) cobra.CompletionFunc {
+	var choices []cobra.Completion
+	for _, word := range all {
+		choices = append(choices, string(word))
+	}
+	return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
+}
+
+func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return complete(cmd, args, typed)
+	}
+}

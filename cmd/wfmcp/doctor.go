@@ -1,0 +1,77 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/doctor"
+)
+
+func doctorCommand(g *globals) *cobra.Command {
+	var wait time.Duration
+	cmd := listing(&cobra.Command{
+		Use:   "doctor",
+		Short: "Check the whole setup, and say how to fix what is wrong",
+		Long: "Check the config, the state folder, plugins, logins, and each server's command and handshake.\n" +
+			"It starts every server, gives a fix for each failure, and exits with 1 if there is one.",
+		Example: `  wfmcp doctor --config mcp.json
+  wfmcp doctor --json --wait 2m`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if wait <= 0 {
+				return errors.New("--wait must be more than 0; `wfmcp status --wait 0` starts nothing")
+			}
+			c, err := g.load(needsConfig)
+			checks := doctor.Loaded(c, err)
+			if err != nil {
+				c = config.Default() // the state folder can be checked all the same
+			}
+			options := g.options(cmd, c)
+			if options.LogLevel == "" {
+				options.Log = nil
+			}
+			done := progress(cmd, "Checking")
+			checks = append(checks, app.Diagnose(cmd.Context(), options, wait)...)
+			done()
+			if err := cmd.Context().Err(); err != nil {
+				return err
+			}
+			return printDiagnosis(cmd, checks)
+		},
+	})
+	cmd.Flags().DurationVar(&wait, "wait", 30*time.Second, "how long to wait for servers to answer")
+	return cmd
+}
+
+func printDiagnosis(cmd *cobra.Command, checks []doctor.Check) error {
+	if err := printList(cmd, checks, []string{"RESULT", "CHECK", "SUBJECT", "DETAIL"}, func(c doctor.Check) []any {
+		return []any{verdict(c.Result), c.Area, c.Subject, summary(c.Detail)}
+	}); err != nil {
+		return err
+	}
+	failed := 0
+	for _, c := range checks {
+		if c.Result == doctor.Failed {
+			failed++
+		}
+		if wantsJSON(cmd) || c.Result != doctor.Failed && c.Result != doctor.Warning {
+			continue
+		}
+		out := colourWriter(cmd.OutOrStdout())
+		fmt.Fprintf(out, "\n%s %s\n", out.paint(verdict(c.Result).colour(), string(c.Result)),
+			plainText(problem(app.Status{ID: c.Subject, Error: strings.ReplaceAll(c.Detail, "\n", "\n    "), Stderr: c.Stderr})))
+		if c.Fix != "" {
+			fmt.Fprintf(out, "  %s %s\n", out.paint(bold, "fix:"), plainText(c.Fix))
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %d checks failed", failed, len(checks))
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/doctor"
+	"github.com/wfmcp/wfmcp/internal/plugin"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/store"
+	"github.com/wfmcp/wfmcp/internal/vault"
+)
+
+// Diagnose builds a broker, and checks its state folder, plugins and connections.
+// It starts every server, and waits so long for them.
+func Diagnose(ctx context.Context, o Options, patience time.Duration) []doctor.Check {
+	const otherFolder = "make the folder writable, or name another with --state-dir DIR"
+	var a *App
+	var err error
+	if o.StateDir == "" {
+		o.StateDir, err = store.DefaultDir()
+	}
+	if err == nil {
+		a, err = New(ctx, o)
+	}
+	if err != nil {
+		return []doctor.Check{doctor.Fail(doctor.State, "folder", err.Error(), otherFolder)}
+	}
+	defer a.Close()
+
+	folder := doctor.Pass(doctor.State, "folder", o.StateDir)
+	if err := tryWriting(filepath.Join(o.StateDir, "cache")); err != nil {
+		folder = doctor.Fail(doctor.State, "folder", err.Error(), otherFolder)
+	} else if info, err := os.Stat(o.StateDir); err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o022 != 0 {
+		folder = doctor.Warn(doctor.State, "folder", "other users can write to "+o.StateDir, "run `chmod 700 "+shellWord(o.StateDir)+"`")
+	}
+	checks := slices.Concat([]doctor.Check{folder, a.diagnoseKey(ctx)}, a.diagnosePlugins(ctx))
+	connections := a.connectionsByID()
+	for _, status := range a.Statuses(ctx, patience) {
+		checks = append(checks, doctor.Connection(connections[status.ID], status))
+	}
+	for i, c := range checks {
+		checks[i].Detail, checks[i].Fix = a.secrets.scrub(c.Detail), a.secrets.scrub(c.Fix)
+	}
+	return checks
+}
+
+func (a *App) connectionsByID() map[string]config.Connection {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	all := map[string]config.Connection{}
+	for _, c := range a.config.Connections {
+		all[c.ID] = c
+	}
+	return all
+}
+
+func tryWriting(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	probe, err := os.MkdirTemp(dir, "doctor")
+	if err != nil {
+		return err
+	}
+	return os.Remove(probe)
+}
+
+// diagnoseKey seals a secret with the store's key, but makes none where there is none.
+func (a *App) diagnoseKey(ctx context.Context) doctor.Check {
+	const subject = "store key"
+	record, err := a.store.Fact(ctx, "vault/key")
+	if err == nil && record == "" {
+		return doctor.Pass(doctor.Auth, subject, "none is needed yet")
+	}
+	bucket := a.vault.Secret(vault.Scope{Plugin: "wf/doctor"})
+	if err == nil {
+		err = bucket.Put(ctx, "probe", []byte("probe"))
+	}
+	if err == nil {
+		err = bucket.Clear(ctx)
+	}
+	if err != nil {
+		return doctor.Fail(doctor.Auth, subject, err.Error(), "set "+vault.KeyVariable+" to the key, or run `wfmcp logout --all` to discard the stored logins")
+	}
+	return doctor.Pass(doctor.Auth, subject, "it opens the stored secrets")
+}
+
+// diagnosePlugins compiles the plugins that are not built in, and holds the sinks
+// and wrappers of the config to their plugins' schemas.
+func (a *App) diagnosePlugins(ctx context.Context) (checks []doctor.Check) {
+	problems, absences := a.PluginProblems(ctx), a.plugins.Absences()
+	for _, problem := range problems {
+		const fix = "correct or remove its entry in wfmcp.plugins, or install its bundle again"
+		if i := slices.IndexFunc(absences, func(a *plugin.Absence) bool { return a.Error() == problem }); i >= 0 {
+			checks = append(checks, doctor.Fail(doctor.Plugin, cmp.Or(absences[i].Name, "wfmcp.plugins"), problem, fix))
+		} else {
+			checks = append(checks, doctor.Warn(doctor.Plugin, "wfmcp.plugins", problem, ""))
+		}
+	}
+	a.applying.Lock()
+	c, outside := a.config, a.outside.registered
+	a.applying.Unlock()
+	for _, p := range outside {
+		check := doctor.Pass(doctor.Plugin, p.Manifest.Name, fmt.Sprintf("%s %s from %s", p.Manifest.Kind, p.Manifest.Version, p.Origin))
+		if err := a.checkModule(ctx, p, nil); err != nil {
+			check = doctor.Fail(doctor.Plugin, p.Manifest.Name, err.Error(), "build it again with `wfmcp plugin build`, or install its bundle again")
+		}
+		checks = append(checks, check)
+	}
+	named := func(subject string, kind plugin.Kind, name string, settings json.RawMessage) {
+		p, err := a.plugins.Get(kind, name)
+		if err == nil {
+			err = p.Manifest.CheckConfig(settings)
+		}
+		check := doctor.Pass(doctor.Plugin, subject, fmt.Sprintf("the %s plugin %s takes its settings", kind, name))
+		if err != nil {
+			check = doctor.Fail(doctor.Plugin, subject, err.Error(), "correct its entry against `wfmcp plugin inspect "+shellWord(string(kind)+"/"+name)+"`")
+		}
+		checks = append(checks, check)
+	}
+	for _, s := range c.Sinks {
+		named("sink "+s.Name, plugin.Sink, s.Plugin, s.Config)
+	}
+	for _, connection := range c.Connections {
+		for _, w := range connection.Wrappers {
+			if connection.Enabled {
+				named("wrapper of "+connection.ID, plugin.Wrapper, w.Plugin, w.Config)
+			}
+		}
+	}
+	return checks
+}
+
+// KnownTools returns the tools that are in the stored catalog. It starts nothing.
+func (a *App) KnownTools() (tools []Tool) {
+	client := localClient()
+	for _, s := range a.broker.Merged().Sources(client.Principal) {
+		if listing := s.Listing(client); listing != nil {
+			for _, item := range listing.Lists[protocol.Tools].All {
+				tools = append(tools, Tool{Name: item.Shown, Qualified: s.ID + "." + item.Local, Connection: s.ID})
+			}
+		}
+	}
+	return tools
+}
