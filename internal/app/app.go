@@ -99,6 +99,8 @@ type App struct {
 	access accessState
 	logins loginState
 
+	telemetry telemetryState
+
 	// closers undo what New did, last first.
 	closers []func()
 	close   sync.Once
@@ -136,6 +138,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	})
 	a.onClose(a.engine.Close)
 	a.startSinks()
+	trace := a.startTelemetry(ctx)
 	for _, p := range builtin.Plugins() {
 		if err := a.plugins.Add(p); err != nil {
 			return nil, fmt.Errorf("registering the built-in plugins: %w", err)
@@ -151,7 +154,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	a.broker = broker.New(broker.Options{
 		Catalog: catalog.Options{Pool: a.pool, Store: a.store, Log: a.log, Dotted: o.Config.DottedNames},
 		Events:  a.events, Store: a.store, Parking: bridge.NewParking(limits.MaxParked, limits.ParkTimeout), Info: info,
-		Arrivals: a.awaitPulls,
+		Arrivals: a.awaitPulls, Trace: trace,
 	})
 	a.onClose(a.broker.Close)
 	a.merged = search.New(a.broker.Merged(), a.broker.Policy().Searches)

@@ -69,7 +69,7 @@ func (a *App) Handler() http.Handler {
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		frontend.Refuse(w, http.StatusNotFound, "no such route; the MCP endpoint is /mcp")
 	})
-	return mux
+	return a.withTelemetry(mux)
 }
 
 // Serve serves HTTP until ctx ends, and then ends every client's session.

@@ -3,9 +3,11 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/bridge"
@@ -30,6 +32,8 @@ type Options struct {
 	// Arrivals, if set, waits for what may yet enable a source, such as a plugin that
 	// is being fetched. needed says that the request cannot succeed without it.
 	Arrivals func(ctx context.Context, patience time.Duration, needed bool)
+	// Trace may be nil.
+	Trace Trace
 }
 
 // A Broker routes the calls of all clients.
@@ -41,6 +45,8 @@ type Broker struct {
 	info    []byte
 	// arrivals is never nil.
 	arrivals func(context.Context, time.Duration, bool)
+	trace    Trace
+	meter    atomic.Pointer[Meter]
 
 	mu        sync.Mutex
 	watchers  map[*relay.Client]*watcher
@@ -49,7 +55,7 @@ type Broker struct {
 
 // New returns a broker whose catalog has no sources yet.
 func New(options Options) *Broker {
-	b := &Broker{events: options.Events, parking: options.Parking, info: options.Info, watchers: map[*relay.Client]*watcher{}}
+	b := &Broker{events: options.Events, parking: options.Parking, info: options.Info, trace: options.Trace, watchers: map[*relay.Client]*watcher{}}
 	if b.arrivals = options.Arrivals; b.arrivals == nil {
 		b.arrivals = func(context.Context, time.Duration, bool) {}
 	}
@@ -87,7 +93,7 @@ func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call
 		t.Source.Handle(ctx, call)
 		return
 	}
-	r := &record{Peer: call.Sink, sink: call.Sink, bus: b.events, event: events.Event{
+	r := &record{Peer: call.Sink, sink: call.Sink, broker: b, name: listedName(t), event: events.Event{
 		Time: time.Now(), Connection: t.Source.ID, Principal: call.Client.Principal.Name,
 	}}
 	if t.Local != "" {
@@ -114,6 +120,9 @@ func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call
 	b.events.Publish(started)
 	r.call = *call
 	r.call.Sink = r
+	if b.trace != nil && m.Kind == wire.Request {
+		r.call.Message, r.traced = b.trace(m, t.Source.ID, r.name)
+	}
 	t.Source.Handle(ctx, &r.call)
 }
 
@@ -122,7 +131,9 @@ type record struct {
 	relay.Peer
 	sink              relay.Sink
 	call              relay.Call
-	bus               *events.Bus
+	broker            *Broker
+	name              string
+	traced            func(*wire.Message)
 	event             events.Event
 	completed, failed events.Kind
 }
@@ -139,7 +150,13 @@ func (r *record) Reply(m *wire.Message) {
 		case kind == "input_required" || kind == "task":
 			e.Outcome = kind
 		}
-		r.bus.Publish(e)
+		r.broker.events.Publish(e)
+		if meter := r.broker.meter.Load(); meter != nil {
+			(*meter)(e.Connection, r.call.Message.Method, r.name, cmp.Or(e.Outcome, "failed"), e.Duration)
+		}
+	}
+	if r.traced != nil {
+		r.traced(m)
 	}
 	r.sink.Reply(m)
 }

@@ -55,6 +55,9 @@ func (b *Broker) refuse(t catalog.Target, call *relay.Call, err error) {
 		e.Capability = e.Connection + "." + t.Local
 	}
 	b.events.Publish(e)
+	if meter := b.meter.Load(); meter != nil {
+		(*meter)(e.Connection, e.Method, listedName(t), "refused", 0)
+	}
 	call.Fail(err)
 }
 
