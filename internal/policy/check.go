@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
@@ -122,21 +121,6 @@ func NoResource(client *relay.Client, uri string, cause error) *wire.Error {
 	return failure
 }
 
-// unambiguous refuses an object in which another parser could find other values
-// for these members than the ones that are judged.
-func unambiguous(object []byte, names ...string) error {
-	var seen uint
-	for key := range wire.Members(object) {
-		if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 {
-			if key != names[i] || seen&(1<<i) != 0 {
-				return wire.Errorf(wire.InvalidParams, "the member %s is repeated, or written in another case", names[i])
-			}
-			seen |= 1 << i
-		}
-	}
-	return nil
-}
-
 var variable = regexp.MustCompile(`\{[^{}]*\}`)
 
 func (c check) completion() (*relay.Call, error) {
@@ -145,7 +129,7 @@ func (c check) completion() (*relay.Call, error) {
 		return call, nil
 	}
 	ref := wire.Get(params, "ref")
-	for _, err := range []error{unambiguous(params, "ref"), unambiguous(ref, "type", "name", "uri")} {
+	for _, err := range []error{wire.Unambiguous(params, "ref"), wire.Unambiguous(ref, "type", "name", "uri")} {
 		if err != nil {
 			return nil, err
 		}
@@ -194,8 +178,8 @@ func (c check) listen() (*relay.Call, error) {
 	if c.everyURI() {
 		return c.call, nil
 	}
-	if err := errors.Join(unambiguous(m.Params(), "notifications"),
-		unambiguous(wire.Get(m.Params(), "notifications"), "resourceSubscriptions")); err != nil {
+	if err := errors.Join(wire.Unambiguous(m.Params(), "notifications"),
+		wire.Unambiguous(wire.Get(m.Params(), "notifications"), "resourceSubscriptions")); err != nil {
 		return nil, err
 	}
 	m = m.Map(func(uri []byte) []byte {
@@ -221,5 +205,5 @@ func (c check) raw() error {
 	if _, isList := protocol.ListOf(m.Method); isList {
 		return protocol.NoMethod(m.Method) // its answer would not be narrowed
 	}
-	return unambiguous(m.Params(), "name", "uri")
+	return wire.Unambiguous(m.Params(), "name", "uri")
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"iter"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -24,12 +25,17 @@ func unview(s string) []byte {
 	return unsafe.Slice(unsafe.StringData(s), len(s))
 }
 
-func gjsonPath(path []string) string {
+// asName marks a step of an sjson path as a name. Otherwise a number that comes
+// from outside makes an array of that length.
+const asName = ":"
+
+func gjsonPath(path []string, mark string) string {
 	var joined strings.Builder
 	for i, name := range path {
 		if i > 0 {
 			joined.WriteByte('.')
 		}
+		joined.WriteString(mark)
 		joined.WriteString(gjson.Escape(name))
 	}
 	return joined.String()
@@ -40,13 +46,13 @@ func Get(raw []byte, path ...string) []byte {
 	if len(path) == 0 || len(raw) == 0 {
 		return raw
 	}
-	return unview(gjson.Get(view(raw), gjsonPath(path)).Raw)
+	return unview(gjson.Get(view(raw), gjsonPath(path, "")).Raw)
 }
 
 // Set returns a copy of raw with a value at a path, making objects on the way.
-// A path that cannot be made leaves raw as it is.
+// A path that cannot be made, such as one past the end of an array, leaves raw as it is.
 func Set(raw, value []byte, path ...string) []byte {
-	out, err := sjson.SetRawBytes(raw, gjsonPath(path), value)
+	out, err := sjson.SetRawBytes(raw, gjsonPath(path, asName), value)
 	if err != nil {
 		return raw
 	}
@@ -55,7 +61,7 @@ func Set(raw, value []byte, path ...string) []byte {
 
 // Delete returns raw less the member at a path.
 func Delete(raw []byte, path ...string) []byte {
-	out, err := sjson.DeleteBytes(raw, gjsonPath(path))
+	out, err := sjson.DeleteBytes(raw, gjsonPath(path, asName))
 	if err != nil {
 		return raw
 	}
@@ -97,6 +103,34 @@ func Map(raw []byte, edit func([]byte) []byte) (_ []byte, changed bool) {
 		return raw, false
 	}
 	return Array(edited), true
+}
+
+// MapMembers is Map for the members of an object, repeated ones too.
+func MapMembers(raw []byte, edit func(name string, value []byte) []byte) (_ []byte, changed bool) {
+	var members []any
+	for name, value := range Members(raw) {
+		next := edit(name, value)
+		members, changed = append(members, name, next), changed || !bytes.Equal(next, value)
+	}
+	if !changed {
+		return raw, false
+	}
+	return Object(members...), true
+}
+
+// Unambiguous refuses an object in which another parser could find other values
+// for these members than Get does.
+func Unambiguous(object []byte, names ...string) error {
+	var seen uint
+	for key := range Members(object) {
+		if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 {
+			if key != names[i] || seen&(1<<i) != 0 {
+				return Errorf(InvalidParams, "the member %s is repeated, or written in another case", names[i])
+			}
+			seen |= 1 << i
+		}
+	}
+	return nil
 }
 
 // Map is the function Map for the array at a path of the message.

@@ -217,3 +217,18 @@ func BenchmarkParse(b *testing.B) {
 		}
 	}
 }
+
+// As an index, a name from outside would fill an array up to it.
+func TestSetTakesNamesAsTheyAre(t *testing.T) {
+	for _, c := range []struct{ raw, name, want string }{
+		{`{}`, "3", `{"a":{"3":true}}`},
+		{`{}`, "-1", `{"a":{"-1":true}}`},
+		{`{"a":{"b":0}}`, ":b", `{"a":{"b":0,":b":true}}`},
+		{`{"a":[0,0]}`, "1", `{"a":[0,true]}`},
+		{`{"a":[0,0]}`, "5", `{"a":[0,0]}`},
+	} {
+		if got := Set([]byte(c.raw), []byte("true"), "a", c.name); string(got) != c.want {
+			t.Errorf("%s in %s: got %s, want %s", c.name, c.raw, got, c.want)
+		}
+	}
+}
