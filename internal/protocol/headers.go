@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -25,6 +26,12 @@ const (
 
 const annotation = "x-mcp-header"
 
+// Limits on the annotations of one tool. Each level reads its part of the schema anew.
+const (
+	maxParams     = 100
+	maxParamDepth = 32
+)
+
 var headerToken = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 
 // A Param is a tool argument that is mirrored in a header.
@@ -36,16 +43,15 @@ type Param struct {
 // Params returns what a tool's input schema mirrors in headers, or why its
 // annotations make the tool invalid.
 func Params(schema []byte) ([]Param, error) {
-	if !strings.Contains(string(schema), annotation) {
-		return nil, nil
-	}
 	var params []Param
-	err := walkSchema(schema, nil, true, func(schema []byte, path []string, reachable bool) error {
+	err := walkSchema(schema, nil, 0, true, func(schema []byte, path []string, reachable bool) error {
 		name := wire.String(wire.Get(schema, annotation))
 		header := http.CanonicalHeaderKey(ParamPrefix + name)
 		switch {
 		case !reachable || len(path) == 0:
 			return errors.New("is not on a property that `properties` alone leads to")
+		case len(params) == maxParams:
+			return fmt.Errorf("is used more than %d times", maxParams)
 		case !headerToken.MatchString(name):
 			return fmt.Errorf("%q is no header name", name)
 		case !primitive(wire.Get(schema, "type")):
@@ -64,44 +70,51 @@ func Params(schema []byte) ([]Param, error) {
 
 // primitive also takes a list of types such as ["string","null"].
 func primitive(types []byte) bool {
-	if wire.IsString(types) {
-		return slices.Contains([]string{"string", "integer", "boolean"}, wire.String(types))
+	is := func(name []byte) bool {
+		return slices.Contains([]string{"string", "integer", "boolean"}, wire.String(name))
 	}
-	found := false
+	found := is(types)
 	for name := range wire.Elements(types) {
-		if !primitive(name) && wire.String(name) != "null" {
+		if !is(name) && wire.String(name) != "null" {
 			return false
 		}
-		found = found || primitive(name)
+		found = found || is(name)
 	}
 	return found
 }
 
 // walkSchema visits each subschema that has the annotation.
-func walkSchema(schema []byte, path []string, reachable bool, visit func([]byte, []string, bool) error) error {
-	var errs []error
+func walkSchema(schema []byte, path []string, depth int, reachable bool, visit func([]byte, []string, bool) error) (err error) {
+	if wire.IsString(schema) || !bytes.Contains(schema, []byte(annotation)) {
+		return nil
+	}
+	if depth > maxParamDepth {
+		return fmt.Errorf("is more than %d levels deep", maxParamDepth)
+	}
+	walk := func(inner []byte, path []string, reachable bool) {
+		if err == nil {
+			err = walkSchema(inner, path, depth+1, reachable, visit)
+		}
+	}
 	for element := range wire.Elements(schema) {
-		errs = append(errs, walkSchema(element, path, false, visit))
+		walk(element, path, false)
 	}
 	for keyword, value := range wire.Members(schema) {
 		switch keyword {
 		case annotation:
-			errs = append(errs, visit(schema, path, reachable))
+			if err == nil {
+				err = visit(schema, path, reachable)
+			}
 		case "const", "default", "enum", "examples": // data, not schemas
 		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
 			for name, property := range wire.Members(value) {
-				errs = append(errs, walkSchema(property, append(path, name), reachable && keyword == "properties", visit))
+				walk(property, append(path, name), reachable && keyword == "properties")
 			}
 		default:
-			errs = append(errs, walkSchema(value, path, false, visit))
+			walk(value, path, false)
 		}
 	}
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // value returns the text of a mirrored argument, and false where it has none.

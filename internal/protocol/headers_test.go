@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -88,4 +89,25 @@ func FuzzHeaders(f *testing.F) {
 			t.Errorf("the header %q passes for %s", other, argument)
 		}
 	})
+}
+
+func TestParamsBoundsItsWork(t *testing.T) {
+	nest := func(open, inner, end string, levels int) string {
+		return strings.Repeat(open, levels) + inner + strings.Repeat(end, levels)
+	}
+	const property = `{"type":"string","x-mcp-header":"A"}`
+	var many strings.Builder
+	for i := range 1000 {
+		many.WriteString(`"p":` + strings.Replace(property, `"A"`, `"A`+strconv.Itoa(i)+`"`, 1) + ",")
+	}
+	for schema, problem := range map[string]string{
+		`{"properties":{"a":{"x-mcp-header":"A","type":` + nest("[", `"string"`, "]", 100) + "}}}": "is not on a string",
+		nest(`{"properties":{"a":`, property, "}}", 400):                                           "levels deep",
+		`{"properties":{` + many.String() + `"z":{}}}`:                                             "more than",
+		`{"properties":{"a":` + property + `,"b":` + nest(`{"items":`, "{}", "}", 900) + "}}":      "",
+	} {
+		if _, err := Params([]byte(schema)); (err == nil) != (problem == "") || err != nil && !strings.Contains(err.Error(), problem) {
+			t.Errorf("%.80s: got %v, want %q", schema, err, problem)
+		}
+	}
 }
