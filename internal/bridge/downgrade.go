@@ -78,16 +78,20 @@ func downgradeContent(block []byte, version string) []byte {
 
 // downgradeForm writes titled choices as enum and enumNames.
 func downgradeForm(m *wire.Message) *wire.Message {
-	for name, property := range wire.Members(m.Get("params", "requestedSchema", "properties")) {
+	path := []string{"params", "requestedSchema", "properties"}
+	properties, changed := wire.MapMembers(m.Get(path...), func(_ string, property []byte) []byte {
 		var values, titles [][]byte
 		for choice := range wire.Elements(wire.Get(property, "oneOf")) {
 			values = append(values, wire.Quote(wire.String(wire.Get(choice, "const"))))
 			titles = append(titles, wire.Quote(wire.String(wire.Get(choice, "title"))))
 		}
-		if values != nil {
-			property = wire.Set(wire.Set(wire.Delete(property, "oneOf"), wire.Array(values), "enum"), wire.Array(titles), "enumNames")
-			m = m.With(property, "params", "requestedSchema", "properties", name)
+		if values == nil {
+			return property
 		}
+		return wire.Set(wire.Set(wire.Delete(property, "oneOf"), wire.Array(values), "enum"), wire.Array(titles), "enumNames")
+	})
+	if !changed {
+		return m
 	}
-	return m
+	return m.With(properties, path...)
 }

@@ -24,6 +24,8 @@ const (
 	maxHeld = 64
 )
 
+var errCallEnded = errors.New("the call ended before the client answered")
+
 func errBadState() error {
 	return wire.Errorf(wire.InvalidParams, "the requestState is unknown, expired, used already or for another request; make the call again without it")
 }
@@ -165,14 +167,19 @@ func (c *parkable) Notify(m *wire.Message) {
 
 func (c *parkable) Ask(ctx context.Context, request *wire.Message, answer func(*wire.Message)) {
 	c.parking.mu.Lock()
-	full := len(c.questions) >= maxRequests
-	if !full {
+	var refusal error
+	switch {
+	case c.reply != nil:
+		refusal = errCallEnded
+	case len(c.questions) >= maxRequests:
+		refusal = errors.New("too many requests wait for the client already")
+	default:
 		c.asked++
 		c.questions = append(c.questions, &question{ctx, strconv.Itoa(c.asked), request, answer})
 	}
 	c.parking.mu.Unlock()
-	if full {
-		answer(wire.NewError(nil, errors.New("too many requests wait for the client already")))
+	if refusal != nil {
+		answer(wire.NewError(nil, refusal))
 		return
 	}
 	time.AfterFunc(gatherTime, c.park)
@@ -224,7 +231,7 @@ func (c *parkable) Reply(m *wire.Message) {
 	c.detach()
 	c.parking.mu.Unlock()
 	for _, q := range open {
-		q.answer(wire.NewError(nil, errors.New("the call ended before the client answered")))
+		q.answer(wire.NewError(nil, errCallEnded))
 	}
 	c.cancel(nil)
 	if round != nil {

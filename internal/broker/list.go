@@ -28,15 +28,14 @@ func (r Route) greeting(ctx context.Context, client *relay.Client) protocol.Serv
 	if client.Version == protocol.V20251125 {
 		capabilities = wire.Set(capabilities, []byte(`{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`), "tasks")
 	}
-	var advice []string
-	for _, e := range r.View(client).Entries {
-		for _, group := range []string{"extensions", "experimental"} {
-			for name, settings := range wire.Members(e.Server.Capability(group)) {
-				if name != protocol.TasksExtension || client.Modern() && e.Server.Modern() {
-					capabilities = wire.Set(capabilities, settings, group, name)
-				}
-			}
+	entries := r.View(client).Entries
+	for _, group := range []string{"extensions", "experimental"} {
+		if declared := mergeGroup(entries, group, client); declared != nil {
+			capabilities = wire.Set(capabilities, wire.Object(declared...), group)
 		}
+	}
+	var advice []string
+	for _, e := range entries {
 		if text := e.Server.Instructions(); text != "" {
 			advice = append(advice, fmt.Sprintf("Instructions from the server whose tools are named %s*:\n\n%s", e.Prefix(), text))
 		}
@@ -46,6 +45,24 @@ func (r Route) greeting(ctx context.Context, client *relay.Client) protocol.Serv
 		hello = wire.Set(hello, wire.Quote(strings.Join(advice, "\n\n---\n\n")), "instructions")
 	}
 	return protocol.Server{Version: protocol.LatestLegacy, Hello: hello}
+}
+
+// mergeGroup returns the names and settings, in turn, that the servers declare in
+// a group of capabilities. The last server to declare a name gives its settings.
+func mergeGroup(entries []catalog.Entry, group string, client *relay.Client) (members []any) {
+	places := map[string]int{}
+	for _, e := range entries {
+		for name, settings := range wire.Members(e.Server.Capability(group)) {
+			if name == protocol.TasksExtension && (!client.Modern() || !e.Server.Modern()) {
+				continue
+			}
+			if places[name] == 0 {
+				places[name], members = len(members)+1, append(members, name, nil)
+			}
+			members[places[name]] = settings
+		}
+	}
+	return members
 }
 
 // list answers with one page, since many clients read no second one.

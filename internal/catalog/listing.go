@@ -123,12 +123,13 @@ func (s *Source) item(server protocol.Server, list protocol.List, local string, 
 	if local == "" || !json.Valid(raw) {
 		return nil, errors.New("it has no " + list.Key() + ", or is not valid JSON")
 	}
-	item, repaired := &Item{Local: local, Shown: local, Listed: raw}, raw
-	for name, value := range wire.Members(raw) {
+	item := &Item{Local: local, Shown: local, Listed: raw}
+	repaired, _ := wire.MapMembers(raw, func(name string, value []byte) []byte {
 		if wire.IsNull(value) && slices.Contains(optionalMembers, name) {
-			repaired = wire.Delete(repaired, name)
+			return nil
 		}
-	}
+		return value
+	})
 	if list == protocol.Tools {
 		var err error
 		if repaired, err = s.readTool(item, server, repaired); err != nil {
