@@ -126,6 +126,9 @@ func (r Route) scope() string {
 	return r.only
 }
 
+// maxSubscribedURI bounds what each of a client's subscriptions keeps.
+const maxSubscribedURI = 8 << 10
+
 func (r Route) dispatch(ctx context.Context, call *relay.Call) {
 	if m := call.Message; m.Method == protocol.SetLevel {
 		level := protocol.ParseLevel(wire.Get(m.Params(), "level"))
@@ -134,6 +137,9 @@ func (r Route) dispatch(ctx context.Context, call *relay.Call) {
 			return
 		}
 		call.Client.SetLevel(level)
+	} else if m.Method == protocol.Subscribe && len(m.URI()) > maxSubscribedURI {
+		call.Fail(wire.Errorf(wire.InvalidParams, "the uri of a subscription may have %d bytes at most", maxSubscribedURI))
+		return
 	}
 	if r.only == "" {
 		r.merged(ctx, call)

@@ -221,12 +221,12 @@ func (s *Source) relist(t *tracker, which func(protocol.List) bool) {
 	}
 }
 
-// follow reads stale lists until there are none.
+// follow reads stale lists until there are none, or the catalog is closed.
 func (s *Source) follow(t *tracker) {
 	for first := true; ; first = false {
 		s.mu.Lock()
 		stale := t.stale
-		if t.stale = [protocol.Lists]bool{}; !slices.Contains(stale[:], true) {
+		if t.stale = [protocol.Lists]bool{}; !slices.Contains(stale[:], true) || !first && s.catalog.ctx.Err() != nil {
 			close(t.settled)
 			t.settled = nil
 			s.mu.Unlock()
@@ -308,14 +308,21 @@ func (s *Source) pin(ctx context.Context, version string, tools []*Item) error {
 	return nil
 }
 
-// save makes a session's lists the snapshot for its profile. What one client
-// has made of its own session since it started is not for others to see.
+// exclusive reports whether a session can hold the work of one client, or of one
+// principal other than the owner, while its snapshot is shown to all.
+func (s *Source) exclusive(session *pool.Session) bool {
+	principal, stateless := session.Principal(), session.Server().Modern() && !s.Spec.Process
+	return session.Private() || principal != "" && principal != relay.Owner().Name && s.account == "" && !stateless
+}
+
+// save makes a session's lists the snapshot for its profile. What has been made
+// of an exclusive session since it started is not for others to see.
 func (s *Source) save(t *tracker, err error) {
 	profile := t.session.Profile()
 	former := s.account != "" && t.session.Retired() // it may be of the login before
 	s.mu.Lock()
 	listing := t.listing
-	if t.err = err; err != nil || former || t.saved && t.session.Private() || t.session.Fingerprint() != s.Spec.Fingerprint {
+	if t.err = err; err != nil || former || t.saved && s.exclusive(t.session) || t.session.Fingerprint() != s.Spec.Fingerprint {
 		s.mu.Unlock()
 		return
 	}

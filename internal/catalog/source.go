@@ -248,19 +248,26 @@ func (s *Source) Handle(ctx context.Context, call *relay.Call) {
 		return
 	}
 	// An upstream whose tool now mirrors other arguments in headers refuses the
-	// call unrun. It is made once more, by the new definition.
+	// call unrun. It is made once more, by the new definition. With no such change
+	// the code may mean anything, and the call may have run.
 	s.conn.Handle(ctx, call.OnReply(func(reply *wire.Message) {
 		if failure := reply.Failure(); failure == nil || failure.Code != protocol.HeaderMismatch {
 			call.Reply(reply)
 			return
 		}
 		go func() {
-			retry := *call
+			var item *Item
 			if s.Refresh(ctx, call.Client) == nil {
-				if item := s.Listing(call.Client).Find(protocol.Tools, call.Message.Name()); item != nil {
-					retry.Tool = item.Tool
+				if l := s.Listing(call.Client); l != nil && l.Server.Modern() {
+					item = l.Find(protocol.Tools, call.Message.Name())
 				}
 			}
+			if item == nil || reflect.DeepEqual(item.Tool.Params, call.Tool.Params) {
+				call.Reply(reply)
+				return
+			}
+			retry := *call
+			retry.Tool = item.Tool
 			s.conn.Handle(ctx, &retry)
 		}()
 	}))

@@ -192,12 +192,14 @@ func (c *httpSession) listen(ctx context.Context, r *responder, greeting string)
 
 	c.state.Lock()
 	last := c.listener == own
-	if last {
-		c.listener = nil
-	}
 	c.state.Unlock()
 	if last {
-		c.setAway(true, unreadBacklog)
+		c.setAway(true, unreadBacklog) // while a successor still waits for this one
+	}
+	c.state.Lock()
+	defer c.state.Unlock()
+	if c.listener == own {
+		c.listener = nil
 	}
 }
 

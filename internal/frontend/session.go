@@ -251,7 +251,9 @@ func (s *session) notification(m *wire.Message) {
 		s.mu.Unlock()
 		r.cancel(&relay.Cancellation{Notice: m})
 	default:
-		if client, err := s.sender(m); err == nil {
+		// A request without an id could be neither counted nor cancelled, and some
+		// servers would run it.
+		if client, err := s.sender(m); err == nil && !protocol.NeedsID(m.Method) {
 			s.route.Handle(s.server.ctx, relay.NewCall(client, m, relay.Notifications(nil), func(*wire.Message) {}))
 		}
 	}

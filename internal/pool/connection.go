@@ -49,6 +49,8 @@ type slot struct {
 	client      *relay.Client // the first, whose capabilities the others share
 	session     *Session
 	subscribers map[string]map[*relay.Client]struct{} // by URI
+	started     time.Time                             // its latest session
+	restarts    int                                   // for its subscribers, in quick succession
 }
 
 // Connect returns a connection that has started nothing yet.
@@ -143,7 +145,7 @@ func (c *Connection) acquire(client *relay.Client, m *wire.Message) (*Session, e
 			c.slots[k] = entry
 		}
 		if entry.session == nil {
-			c.start(entry)
+			c.start(entry, 0)
 		}
 		s = entry.session
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -33,6 +34,8 @@ const (
 	// A cancelled call may still cause messages for this long.
 	abandonGrace = 5 * time.Second
 	maxAbandoned = 64
+	// ownToken starts the JSON of the progress tokens that the pool makes.
+	ownToken = `"wfmcp-`
 )
 
 type abandoned struct {
@@ -69,8 +72,8 @@ func (s *Session) send(ctx context.Context, ex *exchange) {
 	renamed := false
 	if token != nil {
 		// Between clients a token must never be reused, or late progress would cross.
-		if ex.token = wire.Key(token); s.several || s.tokens[ex.token] != nil {
-			ex.token, renamed = `"wfmcp-`+strconv.FormatInt(ex.id, 10)+`"`, true
+		if ex.token = wire.Key(token); s.several || s.tokens[ex.token] != nil || strings.HasPrefix(ex.token, ownToken) {
+			ex.token, renamed = ownToken+strconv.FormatInt(ex.id, 10)+`"`, true
 		}
 		s.tokens[ex.token] = ex
 	}
@@ -78,7 +81,7 @@ func (s *Session) send(ctx context.Context, ex *exchange) {
 	s.conn.mu.Unlock()
 
 	if renamed {
-		m = m.With([]byte(ex.token), "params", "_meta", "progressToken")
+		m = withToken(m, []byte(ex.token))
 	}
 	out := transport.Outgoing{Message: m.WithNumber(ex.id), Exchange: ex.id}
 	if isModern {
@@ -93,6 +96,17 @@ func (s *Session) send(ctx context.Context, ex *exchange) {
 		stop()
 	}
 	s.conn.mu.Unlock()
+}
+
+// withToken also replaces a repeated member, which could name another client's token.
+func withToken(m *wire.Message, token []byte) *wire.Message {
+	meta, _ := wire.MapMembers(wire.Set(m.Meta(), token, "progressToken"), func(name string, value []byte) []byte {
+		if name == "progressToken" {
+			return token
+		}
+		return value
+	})
+	return m.With(meta, "params", "_meta")
 }
 
 func (s *Session) unusable(ctx context.Context) error {

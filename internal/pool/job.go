@@ -146,6 +146,12 @@ func (s *Session) dispatch(j *job) {
 // bridge sends a call in the upstream's era.
 func (s *Session) bridge(j *job, call *relay.Call) {
 	client := call.Client
+	if s.server.Modern() && !s.spec.forwardsRoots(client) {
+		if err := wire.Unambiguous(call.Message.Params(), "inputResponses"); err != nil {
+			call.Fail(err)
+			return
+		}
+	}
 	switch modern := s.server.Modern(); {
 	case !modern && !client.Modern() && call.Tool.NeedsTask && !client.HasSession():
 		bridge.RunTask(j.ctx, call, j) // the broker's own callers just want the result

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -49,12 +50,18 @@ func (spec *Spec) ownRoots(client *relay.Client) *wire.Message {
 // declares or answers with.
 func (spec *Spec) withoutOwnRoots(call *relay.Call) *wire.Message {
 	m := call.Message.With(spec.declare(call.Client), "params", "_meta", protocol.MetaCapabilities)
-	for key, response := range wire.Members(wire.Get(m.Params(), "inputResponses")) {
-		if wire.Get(response, "roots") != nil {
-			m = m.Without("params", "inputResponses", key)
+	responses, changed := wire.MapMembers(wire.Get(m.Params(), "inputResponses"), func(_ string, response []byte) []byte {
+		for name := range wire.Members(response) {
+			if strings.EqualFold(name, "roots") {
+				return nil
+			}
 		}
+		return response
+	})
+	if !changed {
+		return m
 	}
-	return m
+	return m.With(responses, "params", "inputResponses")
 }
 
 // guardRoots returns the call with a sink that is asked only what it may answer.

@@ -90,8 +90,8 @@ func (s *Session) Calls() uint64 {
 	return s.calls
 }
 
-// start gives a slot a new session. The connection is locked.
-func (c *Connection) start(slot *slot) {
+// start gives a slot a new session, after at least a pause. The connection is locked.
+func (c *Connection) start(slot *slot, pause time.Duration) {
 	s := &Session{
 		conn: c, slot: slot, spec: c.spec, held: true, lastUsed: time.Now(),
 		ready: make(chan struct{}), gone: make(chan struct{}), review: make(chan struct{}, 1),
@@ -100,8 +100,8 @@ func (c *Connection) start(slot *slot) {
 		rootsAsked: make(chan struct{}, 1), rootsGiven: make(chan struct{}, 1),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(c.pool.ctx)
-	slot.session, c.sessions[s] = s, struct{}{}
-	delay := c.health[slot.key.principal.Name].delay()
+	slot.session, slot.started, c.sessions[s] = s, time.Now(), struct{}{}
+	delay := max(pause, c.health[slot.key.principal.Name].delay())
 	c.pool.running.Go(func() { s.run(delay) })
 }
 
@@ -247,7 +247,11 @@ func (s *Session) end(cause error) *link {
 	switch slot := s.slot; {
 	case slot.session != nil || c.slots[slot.key] != slot:
 	case len(slot.subscribers) > 0 && !c.closed && c.pool.ctx.Err() == nil:
-		c.start(slot)
+		// No call paces these restarts, and an ordinary end counts as no failure.
+		if slot.restarts++; time.Since(slot.started) > stableAfter {
+			slot.restarts = 0
+		}
+		c.start(slot, min(backoff(slot.restarts), maxWait))
 	default:
 		delete(c.slots, slot.key)
 	}
@@ -340,13 +344,16 @@ func (s *Session) watch() {
 		next = min(untilLate, s.stopIfIdle(now))
 		s.conn.mu.Unlock()
 		for _, ex := range late {
-			s.abandon(ex, fmt.Errorf("no reply or progress for %v; raise this server's wfmcp.call_timeout if its calls take longer",
-				timeout))
+			s.abandon(ex, timedOut(timeout))
 		}
 		for _, ex := range streams {
 			s.reply(listenResult(strconv.AppendInt(nil, ex.id, 10)), 0)
 		}
 	}
+}
+
+func timedOut(timeout time.Duration) error {
+	return fmt.Errorf("no reply or progress for %v; raise this server's wfmcp.call_timeout if its calls take longer", timeout)
 }
 
 // streamsToEnd returns the listen streams that clients hold on a retired

@@ -35,6 +35,7 @@ func (s *Session) subscribe(j *job, call *relay.Call) {
 		slot.subscribers[uri] = map[*relay.Client]struct{}{}
 	}
 	slot.subscribers[uri][client] = struct{}{}
+	timeout := s.conn.spec.CallTimeout
 	s.conn.mu.Unlock()
 	pending := call.OnReply(func(reply *wire.Message) {
 		if reply.Failure() != nil || client.Gone.Load() {
@@ -49,7 +50,13 @@ func (s *Session) subscribe(j *job, call *relay.Call) {
 		return
 	}
 	go func() {
-		if err := s.watchResource(j.ctx, uri); err != nil {
+		ctx := j.ctx
+		if timeout > 0 { // the stream itself may be silent for ever
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeoutCause(ctx, timeout, timedOut(timeout))
+			defer cancel()
+		}
+		if err := s.watchResource(ctx, uri); err != nil {
 			pending.Fail(s.conn.named(err))
 			return
 		}

@@ -65,6 +65,10 @@ func (s *Session) guardTasks(call *relay.Call) *relay.Call {
 	if s.Private() || !strings.HasPrefix(call.Message.Method, "tasks/") {
 		return call
 	}
+	if err := wire.Unambiguous(call.Message.Params(), "taskId"); err != nil {
+		call.Fail(err)
+		return nil
+	}
 	foreign := func(id string) bool {
 		s.conn.mu.Lock()
 		defer s.conn.mu.Unlock()

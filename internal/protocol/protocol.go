@@ -4,6 +4,7 @@ package protocol
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
@@ -90,6 +91,13 @@ func Empty() []byte { return []byte("{}") }
 // Interactive reports whether a modern request may be answered input_required.
 func Interactive(method string) bool {
 	return method == CallTool || method == GetPrompt || method == ReadResource
+}
+
+// NeedsID reports whether a method is one of the protocol's requests to a server.
+func NeedsID(method string) bool {
+	_, isList := ListOf(method)
+	return isList || Interactive(method) || LegacyOnly(method) || strings.HasPrefix(method, "tasks/") ||
+		method == Discover || method == Listen || method == Complete
 }
 
 // LegacyOnly reports whether the modern revision has dropped a request.
