@@ -65,7 +65,7 @@ what it will do, and asks. The config is --config, or the default one.`,
 			}
 			for _, c := range plan.Clients {
 				if c.Entry != "" && !replace {
-					say(cmd, "\nPut this in %s, in place of the imported servers (--replace does it for you):\n\n%s", c.Path, strings.TrimSpace(c.Entry))
+					say(cmd, "\nPut this in %s, in place of the servers that wfmcp serves (or pass --replace):\n\n%s", c.Path, strings.TrimSpace(c.Entry))
 				}
 			}
 			return nil

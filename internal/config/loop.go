@@ -33,8 +33,10 @@ func (l *loader) brokerConfigs(t Transport) (paths []string) {
 		}
 		lines = append(lines, split)
 	}
+	self, _ := os.Executable() // which may have been renamed
+	isBroker := func(word string) bool { return brokerProgram.MatchString(word) || word != "" && word == self }
 	for _, words := range lines {
-		i := slices.IndexFunc(words, brokerProgram.MatchString)
+		i := slices.IndexFunc(words, isBroker)
 		if i < 0 || !slices.Contains(words[i:], "serve") && !slices.Contains(words[i:], "connect") {
 			continue
 		}

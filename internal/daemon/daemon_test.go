@@ -144,7 +144,7 @@ func TestABrokerThatIsExitingIsWaitedFor(t *testing.T) {
 }
 
 func TestABrokenConfigReachesEveryClient(t *testing.T) {
-	r := newRig(t, nil, mcptest.Object{"log_levle": "info"})
+	r := newRig(t, nil, mcptest.Object{"log_lvel": "info"})
 	for _, p := range []*mcptest.Process{mcptest.Start(t, r.command()), mcptest.Start(t, r.command())} {
 		if p.Wait() == 0 || strings.Count(p.Log(), `did you mean "log_level"`) != 1 {
 			t.Errorf("got:\n%s", p.Log())

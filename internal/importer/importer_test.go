@@ -266,6 +266,14 @@ func TestNothingIsWrittenOverAFaultOrAnEdit(t *testing.T) {
 	}
 }
 
+func TestARenamedBinaryDoesNotImportItself(t *testing.T) {
+	d := newDesk(t, "")
+	d.write("a.json", string(mcptest.Config(mcptest.Servers{"a": {"command": must(os.Executable()), "args": []string{"connect"}}})))
+	if shown, got := d.run("own.yaml", false, d.Source(d.path("a.json"))); len(got) != 0 {
+		t.Error(shown)
+	}
+}
+
 func TestEachSystemHasItsPlaces(t *testing.T) {
 	for system, names := range map[string][]string{
 		"linux":   {"home/.config", "home/.config/zed/settings.json"},
@@ -299,7 +307,8 @@ func TestThePrintedEntryServesTheImportedServers(t *testing.T) {
 	cmd := s.Command("import", source)
 	cmd.Stdin = strings.NewReader("y\n")
 	out := mcptest.Run(t, cmd).OK()
-	entry := must(config.Parse([]byte(out[strings.Index(out, "\n{"):]), "json")).Connections[0].Transport
+	_, printed, _ := strings.Cut(out, "\n{")
+	entry := must(config.Parse([]byte("{"+printed), "json")).Connections[0].Transport
 	if !sameFile(entry.Command, mcptest.Binary(t)) || entry.Args[0] != "connect" {
 		t.Fatalf("got %+v", entry)
 	}
