@@ -28,9 +28,13 @@ func TestEachScaffoldPasses(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			setup := author(t)
 			setup.Run("plugin", "new", kind, "mine").OK()
-			out := setup.Run("plugin", "test", "mine").OK()
+			tested := setup.Run("plugin", "test", "mine")
+			out := tested.OK()
 			if mcptest.Contains(t, out, "ok    "+check); strings.Contains(out, "declined") {
 				t.Errorf("it did not do its job:\n%s", out)
+			}
+			if kind != "transport" {
+				mcptest.Contains(t, tested.Stderr, "ok  \tplugin.local/mine")
 			}
 			mcptest.Contains(t, setup.Run("plugin", "inspect", "./mine").OK(), kind+` plugin "mine"`, "wfmcp_"+kind)
 			if kind != "transport" {

@@ -19,6 +19,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/guest"
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
+	"github.com/wfmcp/wfmcp/internal/sink"
 	"github.com/wfmcp/wfmcp/internal/source"
 )
 
@@ -43,6 +44,8 @@ type order struct {
 	Export string          `json:"export"`
 	Input  json.RawMessage `json:"input"`
 	Now    time.Time       `json:"now"`
+	// Batch is the JSON Lines of the events that a sink finds during the call.
+	Batch []byte `json:"batch"`
 }
 
 // A report is a message to the test, with one of its fields set. The test
@@ -67,6 +70,7 @@ type bed struct {
 	out     *json.Encoder
 	writing sync.Mutex // an idle instance may log as it is freed
 	now     time.Time
+	batch   []byte
 	options guest.Options
 
 	timeout, sleepLeft time.Duration // of any call, and of the running one
@@ -136,14 +140,17 @@ func (b *bed) prepare(ctx context.Context, s setup) error {
 	o := &b.options
 	o.Plugin, o.Config, o.Clock = p, s.Config, b
 	o.Access = guest.Access{HTTP: client, KeyValue: state{b, "key_value"}, Secret: state{b, "secret"}}
-	if manifest.Kind == plugin.Source {
+	switch manifest.Kind {
+	case plugin.Source:
 		o.Funcs = source.Funcs()
+	case plugin.Sink:
+		o.Funcs = sink.Funcs(func() []byte { return b.batch })
 	}
 	return o.Engine.Compile(ctx, p)
 }
 
 func (b *bed) call(ctx context.Context, pool *guest.Pool, o order) *outcome {
-	b.now = o.Now
+	b.now, b.batch = o.Now, o.Batch
 	call := guest.Call{Export: o.Export}
 	if o.Export == source.ExportList || o.Export == source.ExportDescribe {
 		call.Timeout = source.ListTimeout

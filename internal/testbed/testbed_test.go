@@ -144,3 +144,27 @@ func TestTheKitNeedsOnlyTheStandardLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestASinkIsHandedBatches(t *testing.T) {
+	var ids, bodies []string
+	p := pdktest.Start(t, pdktest.Options{
+		Binary: mcptest.Binary(t), Dir: "../../plugins/sink/webhook", Main: "../../plugins/sink",
+		Config: `{"url":"https://hook.test/","secret":"sixteen letters.","attempts":2}`,
+		HTTP: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			ids, bodies = append(ids, r.Header.Get("Webhook-Id")), append(bodies, string(body))
+			if len(ids) <= 2 {
+				w.Header().Set("Retry-After", "30")
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		}),
+	})
+	retry, asked := errors.AsType[*pdktest.Retry](p.Deliver("{\n\"kind\": \"a\"}", map[string]string{"kind": "b"}))
+	if !asked || retry.After != 30*time.Second {
+		t.Fatalf("the sink asked for %+v", retry)
+	}
+	mcptest.Contains(t, fmt.Sprint(p.Redeliver()), "gave up after attempt 2")
+	equal(t, p.Deliver(`{"kind":"c"}`), nil)
+	equal(t, strings.Join(bodies, " "), `[{"kind":"a"},{"kind":"b"}] [{"kind":"a"},{"kind":"b"}] [{"kind":"c"}]`)
+	equal(t, ids[0] == ids[1] && ids[1] != ids[2], true)
+}

@@ -74,6 +74,8 @@ type Plugin struct {
 	in  *json.Decoder
 	out *json.Encoder
 	log strings.Builder
+
+	delivery delivery // the last, to a sink
 }
 
 // Start builds a plugin and starts its sandbox.
@@ -181,7 +183,13 @@ func (e *Error) Error() string { return e.Text }
 // unless that is nil. A failure of the plugin's is an *Error.
 func (p *Plugin) Call(export string, in, out any) error {
 	p.t.Helper()
-	done := p.exchange(map[string]any{"export": export, "input": asJSON(in), "now": p.Now})
+	return p.call(export, in, out, nil)
+}
+
+// call is Call with the batch that a sink finds.
+func (p *Plugin) call(export string, in, out any, batch []byte) error {
+	p.t.Helper()
+	done := p.exchange(map[string]any{"export": export, "input": asJSON(in), "now": p.Now, "batch": batch})
 	p.Now = done.Now
 	if done.Error != "" {
 		return &Error{Text: done.Error, Fault: done.Fault}
