@@ -55,6 +55,11 @@ func (a *App) Tools(ctx context.Context, patience time.Duration) (tools []Tool, 
 			})
 		}
 	}
+	for _, s := range a.broker.Catalog().Sources() {
+		if !s.Enabled && s.Problem != "" {
+			missing = append(missing, admin.StatusOf(s, client))
+		}
+	}
 	return tools, missing
 }
 

@@ -15,6 +15,8 @@ func TestToolsSaysWhyAListFailed(t *testing.T) {
 	setup := mcptest.NewSetup(t, mcptest.Servers{"s": entry("sorry")},
 		object{"plugins": []object{handmade(t, "sorry", "", `{"error":{"code":-32603,"message":"no document"}}`)}})
 	setup.Run("tools").Fails("s.default is not listed", "no document")
+	setup.Configure(mcptest.Servers{"s": entry("absent")})
+	setup.Run("tools").Fails("s.default is not listed", `no source plugin`)
 }
 
 func TestToolsWaitsForAPluginAtWorkAlone(t *testing.T) {
