@@ -146,7 +146,7 @@ func Parse(file []byte) (*Bundle, error) {
 		return nil, errors.New("it is not a wfmcp bundle; make one with `wfmcp bundle pack`")
 	}
 	b := &Bundle{Digest: plugin.DigestOf(file), file: file, packed: map[string][]byte{}}
-	r := memberReader{tar: tar.NewReader(bytes.NewReader(file))}
+	r := memberReader{tar: tar.NewReader(bytes.NewReader(file)), size: int64(len(file))}
 	var err error
 	if b.manifest, err = r.next(manifestName, maxManifestBytes); err != nil {
 		return nil, err
@@ -158,7 +158,7 @@ func Parse(file []byte) (*Bundle, error) {
 		return nil, err
 	}
 	for _, module := range b.modules() {
-		if b.packed[module.Packed], err = r.next(module.name(), int64(len(file))); err != nil {
+		if b.packed[module.Packed], err = r.next(module.name(), maxFileBytes); err != nil {
 			return nil, err
 		}
 		if _, err := module.unpack(b.packed[module.Packed]); err != nil {
@@ -181,6 +181,7 @@ func Parse(file []byte) (*Bundle, error) {
 // A memberReader takes the members of an archive in the order that they must have.
 type memberReader struct {
 	tar  *tar.Reader
+	size int64 // of the whole file
 	read []member
 }
 
@@ -194,7 +195,9 @@ func (r *memberReader) next(name string, limit int64) ([]byte, error) {
 	case header.Name != name || header.Typeflag != tar.TypeReg:
 		return nil, damaged("it holds %.100q where the file %s belongs", header.Name, name)
 	case header.Size > limit:
-		return nil, damaged("%s is cut short, or larger than the limit of %d bytes", name, limit)
+		return nil, damaged("%s is larger than the limit of %d bytes", name, limit)
+	case header.Size > r.size:
+		return nil, damaged("it is cut short in %s", name)
 	}
 	data := make([]byte, header.Size)
 	if _, err := io.ReadFull(r.tar, data); err != nil {

@@ -77,6 +77,8 @@ func TestEveryByteIsCovered(t *testing.T) {
 	fails(t, err, "changed or damaged")
 	_, err = Parse(file[:len(file)-1])
 	fails(t, err, "cut short")
+	_, err = Parse(must(archive([]member{{manifestName, make([]byte, 4096)}}))[:1024])
+	fails(t, err, "it is cut short in "+manifestName)
 }
 
 // The author of these holds a key, so a signature does not stop them.
