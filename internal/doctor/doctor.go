@@ -14,7 +14,7 @@ import (
 // An Area is the part of a setup that a check is about.
 type Area string
 
-// The areas, in the order of a report.
+// The areas that are checked.
 const (
 	Config    Area = "config"
 	State     Area = "state"
@@ -104,7 +104,7 @@ func Connection(c config.Connection, s admin.Status) Check {
 	case s.State == "starting" || strings.HasPrefix(problem, "no answer within"):
 		return unexplained("give it longer with --wait 2m, as a first npx or uvx run needs; if it stays silent, check that it is an MCP server")
 	case c.Transport.Command != "" && s.Stderr == "" && strings.Contains(problem, "; "):
-		return Fail(Command, s.ID, problem, "")
+		return Fail(Command, s.ID, problem, "correct this server's command")
 	case c.Transport.Command != "":
 		return unexplained(fmt.Sprintf("run %q with its args in a terminal; a variable that it needs goes in its env", c.Transport.Command))
 	case c.Transport.Source != "":

@@ -75,10 +75,10 @@ type Metrics struct {
 	state func() State
 	// series is replaced, and never changed.
 	series atomic.Pointer[map[labels]*series]
+	tools  atomic.Int32
 
 	mu         sync.Mutex
 	histograms map[labels]*histogram
-	tools      int
 }
 
 // NewMetrics returns metrics with nothing counted.
@@ -97,6 +97,9 @@ func (m *Metrics) Count(connection, method, tool, outcome string, took time.Dura
 		l.tool = other
 	}
 	s := (*m.series.Load())[l]
+	if s == nil && l.tool != "" && m.tools.Load() >= maxTools {
+		s = (*m.series.Load())[labels{connection, l.method, other}]
+	}
 	if s == nil {
 		s = m.add(l)
 	}
@@ -115,7 +118,7 @@ func (m *Metrics) Count(connection, method, tool, outcome string, took time.Dura
 func (m *Metrics) add(l labels) *series {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if l.tool != "" && m.tools >= maxTools {
+	if l.tool != "" && m.tools.Load() >= maxTools {
 		l.tool = other
 	}
 	pair := labels{connection: l.connection, method: l.method}
@@ -131,7 +134,7 @@ func (m *Metrics) add(l labels) *series {
 		m.histograms[pair] = new(histogram)
 	}
 	if l.tool != "" && l.tool != other {
-		m.tools++
+		m.tools.Add(1)
 	}
 	all = maps.Clone(all)
 	all[l] = &series{latency: m.histograms[pair]}
