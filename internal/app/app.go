@@ -87,7 +87,7 @@ type App struct {
 	dialers  map[string]*dialer // by fingerprint
 	retired  bool               // the dialers are closed for good
 
-	nodes    node.Library
+	nodes    *node.Steps
 	wrappers wrappers
 
 	workflows *workflow.Service

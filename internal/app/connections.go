@@ -55,6 +55,7 @@ func (a *App) defineSources(ctx context.Context) error {
 	}
 	a.defineSinks()
 	c, dialers := a.config, map[string]*dialer{}
+	a.chooseWrappers(c.Connections)
 	for _, connection := range c.Connections {
 		d := a.define(c, connection, dialers)
 		if d.Problem != "" {
@@ -94,7 +95,6 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 	if !d.Enabled {
 		return d
 	}
-	a.wrappers.choose(connection)
 	p, err := a.servingPlugin(connection.Transport)
 	if err == nil {
 		err = p.Manifest.CheckConfig(connection.Transport.Config)

@@ -126,6 +126,36 @@ func TestWrappersMakeStepsOfTools(t *testing.T) {
 	}
 }
 
+func TestARemovedConnectionsWrapperIsClosedButFinishesItsStep(t *testing.T) {
+	up, arrived, proceed := mcptest.NewUpstream(t), make(chan struct{}), make(chan struct{})
+	up.Tool("slow", func(c *mcptest.Call) {
+		close(arrived)
+		<-proceed
+		c.Text("7")
+	})
+	wrapped := up.Stdio().With("wrappers", []mcptest.Object{{"plugin": "custom", "config": mcptest.Object{"parse_json": true}}})
+	a, done := openNodes(t, mcptest.StateDir(t), mcptest.Servers{"a": wrapped}), make(chan struct{})
+	go func() {
+		defer close(done)
+		runSteps(t, a, []stepCase{{"a.slow", `{}`, `ok 7`}})
+	}()
+	select {
+	case <-arrived:
+	case <-done:
+		t.Fatal("the step never reached the server")
+	}
+	old := a.wrappers.running[wrapperKey{"a.default", "custom", `{"parse_json":true}`}]
+	empty, err := config.Parse(mcptest.Config(mcptest.Servers{}), "json")
+	if err == nil {
+		err = a.Apply(t.Context(), empty)
+	}
+	close(proceed)
+	<-done
+	if err != nil || old.pool != nil || len(a.wrappers.running)+len(a.wrappers.chosen) != 0 {
+		t.Errorf("%v; left are the pool %v, %v and %d connections", err, old.pool, a.wrappers.running, len(a.wrappers.chosen))
+	}
+}
+
 func checkSchema(t *testing.T, file, definition string, value []byte) {
 	t.Helper()
 	raw, err := os.ReadFile("../../schemas/" + file)

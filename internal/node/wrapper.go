@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -168,6 +169,13 @@ func (s *Steps) remember(source string, tools []*catalog.Item, found []*wrapped)
 	for i, tool := range tools {
 		s.wrapped[source][tool.Local] = found[i]
 	}
+}
+
+// Retain forgets the steps of all sources but those to keep.
+func (s *Steps) Retain(keep func(source string) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.wrapped, func(source string, _ map[string]*wrapped) bool { return !keep(source) })
 }
 
 func (s *Steps) toolStep(source, tool string, w *Wrapper, spec Spec) *step {
