@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -47,9 +49,24 @@ func TestLineMatchesSchema(t *testing.T) {
 			t.Errorf("the schema does not describe %q", name)
 		}
 	}
-	for line := range strings.Lines(string(must(os.ReadFile("event.go")))) {
-		if _, kind, ok := strings.Cut(strings.TrimSpace(line), " Kind = "); ok && !bytes.Contains(schema, []byte(kind)) {
-			t.Errorf("the schema does not list %s", kind)
+}
+
+func TestEveryKindIsDocumented(t *testing.T) {
+	schema, manual := must(os.ReadFile("../../schemas/event.schema.json")), string(must(os.ReadFile("../../docs/events.md")))
+	for _, file := range must(filepath.Glob("../*/*.go")) {
+		declared := regexp.MustCompile(`events\.Kind += "(\w+)"`)
+		if filepath.Base(filepath.Dir(file)) == "events" {
+			declared = regexp.MustCompile(` Kind += "(\w+)"`)
+		}
+		for _, match := range declared.FindAllSubmatch(must(os.ReadFile(file)), -1) {
+			kind := string(match[1])
+			if !bytes.Contains(schema, []byte(`"`+kind+`"`)) {
+				t.Errorf("the schema does not list %s", kind)
+			}
+			family := kind[:strings.LastIndex(kind, "_")+1] + "*"
+			if !strings.Contains(manual, "`"+kind+"`") && !strings.Contains(manual, "`"+family+"`") {
+				t.Errorf("events.md does not list %s", kind)
+			}
 		}
 	}
 }
