@@ -134,6 +134,8 @@ func (c *checker) resolve(s *Step) (node.Spec, bool) {
 		id, local = prefix+"."+account, rest
 	case c.find(prefix) != "":
 		id = c.find(prefix)
+	case slices.Contains(c.IDs, "wf."+prefix):
+		c.fail("unknown_node", s.nodeLine, "unknown node %.80q; did you mean %.80q?", s.Node, "wf."+s.Node)
 	case local == "":
 		c.fail("unknown_node", s.nodeLine, "unknown node %.80q; write SOURCE.NAME, such as wf.std.constant", s.Node)
 	default:

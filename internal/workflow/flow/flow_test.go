@@ -68,7 +68,10 @@ steps:
     set:
       - ${ .name }                   # bad_expression .input.name
       - ${ 1 + }                     # bad_expression unexpected
-      - ${ lenxth }                  # bad_expression not defined
+      - ${ lenxth }                  # bad_expression mean "length"
+      - ${ $inptu }                  # bad_expression mean "$input"
+      - ${ steps.one }               # bad_expression mean ".steps"
+      - ${ gsub("a", "b") }          # bad_expression number 2 or 3
       - ${ $ENV.HOME }               # bad_expression no environment
       - ${ .input.nmae }             # bad_expression "name"
       - ${ .item }                   # bad_expression for_each
@@ -80,8 +83,11 @@ steps:
     with: {path: 7}                  # bad_argument want string
   - id: six
     use: wf.sdt.maybe                # missing_source "wf.std"
-  - id: six                          # invalid line 37
+  - id: six                          # invalid line 40
     set: 007                         # invalid quotes
+  - id: seven
+    use: std.maybe                   # unknown_node mean "wf.std.maybe"
+    retries: 2                       # unknown_key mean "retry"
 `
 
 func TestEveryProblemIsReportedWithItsLine(t *testing.T) {
@@ -117,6 +123,7 @@ func TestBadDocuments(t *testing.T) {
 		"name: a\nname: b":                                             "line 2: the key \"name\" is there twice",
 		"name: a\nsteps: {one: {set: 1}}":                              "must be a list",
 		"name: a\nsteps:\n- {id: a, set: ${ 1 }}":                      "single quotes",
+		"name: a\nsteps:\n- set: {x: ${ 1 }}":                          "line 3: not valid",
 		"input: {name: {type: string}}":                                "under properties",
 		"input: {properties: {a: {$ref: 'file:///nowhere.json'}}}":     "only to itself",
 		"{\n\t\"name\": \"a\",\n\t\"steps\": [\n\t\t{\"id\": \"a\"}]}": "line 4: step a: a step needs one of",

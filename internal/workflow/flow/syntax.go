@@ -41,6 +41,9 @@ func Text(data []byte) (string, error) {
 
 var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
+// The library counts lines from 0 in its parser's errors, and from 1 in its scanner's.
+var yamlParserError = regexp.MustCompile(`^did not find expected (key|node content|<document start>|',' or|'-' indicator)`)
+
 // tree returns a document's root with its aliases resolved, or nil.
 func (p *parser) tree(text string) *yaml.Node {
 	root := new(yaml.Node)
@@ -58,6 +61,9 @@ func (p *parser) tree(text string) *yaml.Node {
 			if m := yamlError.FindStringSubmatch(message); m != nil {
 				line, _ = strconv.Atoi(m[1])
 				message = message[len(m[0]):]
+				if yamlParserError.MatchString(message) {
+					line++
+				}
 			}
 			p.fail("syntax", max(line, 1), `not valid YAML or JSON: %.200s; indent with spaces, and put single quotes around a value that holds ": ", or that holds ${ } and stands between { } or [ ]`, message)
 			return nil
@@ -166,6 +172,9 @@ func (p *parser) fields(n *yaml.Node, what string, keys ...string) map[string]*y
 // suggest words the fix for a name that is not among choices.
 func suggest(name string, choices []string) string {
 	const most = 30
+	if singular, ok := strings.CutSuffix(name, "ies"); ok && slices.Contains(choices, singular+"y") {
+		name = singular + "y"
+	}
 	switch {
 	case len(choices) == 0:
 		return "there are none at all"

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/big"
 	"reflect"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -27,12 +28,12 @@ const (
 	budgetVariable = "$_budget"
 	prelude        = `
 		def _sized: _charge($_budget);
-		def _near: _index_fits($_budget; .);
+		def _part: _charge_part($_budget);
+		def _near: _near($_budget);
 		def _times(l; r): r as $r | l as $l | _product_fits($_budget; $l; $r) | $l * $r;
-		def _join(s): join(s);             def join($s): _product_fits($_budget; $s; length) | _join($s);
-		def _getpath(p): getpath(p);       def getpath($p): _index_fits($_budget; $p) | _getpath($p);
-		def _setpath(p; v): setpath(p; v); def setpath($p; $v): _index_fits($_budget; $p) | _setpath($p; $v);
-		.`
+		def _minus(l; r): r as $r | l as $l | _pairs_fit($_budget; $l; $r) | $l - $r;
+		def _target(f): path(f) as $p | _path_fits($_budget; $p) | getpath($p);
+	`
 )
 
 var (
@@ -48,6 +49,14 @@ type budget struct {
 	cancel       func()
 	steps, built int
 	spent        error
+	programs     map[string]*syntax.Prog // by pattern; nil for a wrong one
+}
+
+func (b *budget) build(size int) error {
+	if b.built += size; b.built > maxBuilt {
+		return errBuilt
+	}
+	return nil
 }
 
 // Done counts steps, since gojq calls it before each instruction.
@@ -82,29 +91,30 @@ func guardFunctions() []gojq.CompilerOption {
 			}
 			return nil
 		}),
-		check("_index_fits", 2, func(_ *budget, _ any, args []any) error {
-			path, _ := args[0].([]any)
-			if number(args[0]) > maxIndex || slices.ContainsFunc(path, func(v any) bool { return number(v) > maxIndex }) {
-				return fmt.Errorf("it uses an array index above %d", maxIndex)
-			}
-			return nil
-		}),
+		check("_charge_part", 1, chargePart),
+		check("_near", 1, near),
+		check("_index_fits", 2, indexFits),
+		check("_path_fits", 2, pathFits),
+		check("_grid_fits", 1, gridFits),
+		check("_text_fits", 2, textFits),
+		check("_few", 1, few),
+		check("_pairs_fit", 3, pairsFit),
+		check("_search_fits", 2, searchFits),
+		check("_pattern_fits", 3, patternFits),
 	}
 }
 
 func charge(b *budget, value any, _ []any) error {
-	switch v := value.(type) {
-	case string:
-		b.built += len(v)
-	case []any:
-		b.built += slotSize * len(v)
-	case map[string]any:
-		b.built += slotSize * len(v)
-	}
 	if room := MaxValue; !fits(value, &room, 0) {
 		return errSize
-	} else if b.built > maxBuilt {
-		return errBuilt
+	}
+	switch v := value.(type) {
+	case string:
+		return b.build(len(v))
+	case []any:
+		return b.build(slotSize * len(v))
+	case map[string]any:
+		return b.build(slotSize * len(v))
 	}
 	return nil
 }
@@ -117,6 +127,7 @@ func fits(value any, room *int, depth int) bool {
 		*room -= len(v)
 	case json.Number:
 		*room -= len(v)
+		return len(v) <= maxIntBits/3 && *room >= 0
 	case *big.Int:
 		*room -= v.BitLen() / 3
 		return v.BitLen() <= maxIntBits && *room >= 0
@@ -157,14 +168,14 @@ func number(value any) (f float64) {
 }
 
 // guard returns the query with its checks, or why it is not allowed.
-func guard(query *gojq.Query) (*gojq.Query, error) {
+func guard(query *gojq.Query, text string) (*gojq.Query, error) {
 	if query.Imports != nil || query.Meta != nil {
 		return nil, errors.New("expressions cannot load modules")
 	}
 	if err := rewrite(reflect.ValueOf(query)); err != nil {
 		return nil, err
 	}
-	outer, err := gojq.Parse(prelude)
+	outer, err := gojq.Parse(prelude + shieldsFor(text) + ".")
 	if err != nil {
 		return nil, err
 	}
@@ -214,26 +225,50 @@ func rewriteNode(node any) error {
 		if n.Start != nil && !n.IsSlice {
 			n.Start = piped(n.Start, "_near")
 		}
+	case *gojq.String:
+		for i, part := range n.Queries {
+			// gojq tells the literal parts, which no format applies to, by their shape.
+			if part.Term.Str == nil {
+				n.Queries[i] = enclosed(piped(part, "_part"))
+			}
+		}
 	case *gojq.Query:
 		if !builds(n) {
 			return nil
 		}
 		inner := *n
 		inner.FuncDefs = nil
-		switch n.Op {
-		case gojq.OpMul:
-			inner = *call("_times", n.Left, n.Right)
-		case gojq.OpUpdateMul:
-			operand := &gojq.Pattern{Name: "$_factor"}
-			dot := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}}
-			inner = gojq.Query{Left: n.Right, Op: gojq.OpPipe, Patterns: []*gojq.Pattern{operand},
-				Right: &gojq.Query{Left: n.Left, Op: gojq.OpModify, Right: call("_times", dot, call(operand.Name))}}
-		}
 		definitions := n.FuncDefs
-		*n = *piped(&inner, "_sized")
+		*n = *piped(checked(&inner), "_sized")
 		n.FuncDefs = definitions
 	}
 	return nil
+}
+
+// checked returns an operation that asks first, if it is one that needs to.
+func checked(q *gojq.Query) *gojq.Query {
+	switch q.Op {
+	case gojq.OpMul:
+		return call("_times", q.Left, q.Right)
+	case gojq.OpSub:
+		return call("_minus", q.Left, q.Right)
+	case gojq.OpAssign, gojq.OpUpdateAlt:
+		return &gojq.Query{Left: call("_target", q.Left), Op: q.Op, Right: q.Right}
+	case gojq.OpModify:
+		// A later path may hold what the earlier ones have made.
+		update := &gojq.Query{Left: call("_sized"), Op: gojq.OpPipe, Right: q.Right}
+		return &gojq.Query{Left: call("_target", q.Left), Op: q.Op, Right: update}
+	}
+	op, updates := map[gojq.Operator]gojq.Operator{
+		gojq.OpUpdateAdd: gojq.OpAdd, gojq.OpUpdateSub: gojq.OpSub, gojq.OpUpdateMul: gojq.OpMul, gojq.OpUpdateDiv: gojq.OpDiv,
+	}[q.Op]
+	if !updates {
+		return q
+	}
+	operand := &gojq.Pattern{Name: "$_operand"}
+	update := piped(checked(&gojq.Query{Left: call("_sized"), Op: op, Right: call(operand.Name)}), "_sized")
+	return &gojq.Query{Left: q.Right, Op: gojq.OpPipe, Patterns: []*gojq.Pattern{operand},
+		Right: &gojq.Query{Left: call("_target", q.Left), Op: gojq.OpModify, Right: update}}
 }
 
 func allowed(function string) error {
@@ -260,7 +295,10 @@ func call(name string, args ...*gojq.Query) *gojq.Query {
 	return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: name, Args: args}}}
 }
 
+func enclosed(q *gojq.Query) *gojq.Query {
+	return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: q}}
+}
+
 func piped(q *gojq.Query, function string) *gojq.Query {
-	enclosed := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: q}}
-	return &gojq.Query{Left: enclosed, Op: gojq.OpPipe, Right: call(function)}
+	return &gojq.Query{Left: enclosed(q), Op: gojq.OpPipe, Right: call(function)}
 }

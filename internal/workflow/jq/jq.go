@@ -8,10 +8,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp/syntax"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/wfmcp/wfmcp/internal/spell"
 )
 
 const (
@@ -49,22 +53,55 @@ func Compile(text string) (*Expression, error) {
 		return nil, errors.New("it is empty")
 	}
 	e := &Expression{Paths: rootPaths(query)}
-	if query, err = guard(query); err != nil {
+	if query, err = guard(query, text); err != nil {
 		return nil, err
 	}
 	variables := []string{budgetVariable}
 	for _, root := range Roots() {
 		variables = append(variables, "$"+root)
 	}
-	e.code, err = gojq.Compile(query, append(guardFunctions(), gojq.WithVariables(variables))...)
-	return e, err
+	if e.code, err = gojq.Compile(query, append(guardFunctions(), gojq.WithVariables(variables))...); err != nil {
+		return nil, fmt.Errorf("%w%s", err, advice(err, variables[1:]))
+	}
+	return e, nil
+}
+
+// advice returns what to add to an error about an unknown name. gojq gives the name only as text.
+func advice(err error, variables []string) string {
+	if name, ok := strings.CutPrefix(err.Error(), "variable not defined: "); ok {
+		return "; " + spell.Suggest(name, variables)
+	}
+	signature, ok := strings.CutPrefix(err.Error(), "function not defined: ")
+	if !ok {
+		return ""
+	}
+	name, _, _ := strings.Cut(signature, "/")
+	if slices.Contains(Roots(), name) {
+		return fmt.Sprintf("; did you mean %q?", "."+name)
+	}
+	builtins, _ := call("builtins").Run(nil).Next()
+	var names, counts []string
+	for _, builtin := range builtins.([]any) {
+		known, count, _ := strings.Cut(builtin.(string), "/")
+		if known == name {
+			counts = append(counts, count)
+		} else if allowed(known) == nil {
+			names = append(names, known)
+		}
+	}
+	if counts != nil {
+		return fmt.Sprintf("; its arguments number %s, with ; between them", strings.Join(counts, " or "))
+	} else if nearest := spell.Nearest(name, names); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return ""
 }
 
 // Eval returns the expression's one result, if it has any.
 func (e *Expression) Eval(ctx context.Context, root map[string]any) (result any, found bool, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, errTime)
 	defer cancel()
-	b := &budget{Context: ctx, cancel: cancel}
+	b := &budget{Context: ctx, cancel: cancel, programs: map[string]*syntax.Prog{}}
 	values := []any{b}
 	for _, name := range Roots() {
 		values = append(values, root[name])

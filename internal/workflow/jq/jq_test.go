@@ -36,9 +36,21 @@ func TestGuardsChangeNoResult(t *testing.T) {
 		`def twice(f): f | f; 3 | twice(. * 2)`, `"\(.input.name) has \(.input.list | length)"`, `@base64 "x\(.input.name)"`,
 		`reduce .input.list[] as $n ({}; .[$n | tostring] = $n)`, `.input as {name: $n} | {$n, (.input.name): [1][0]}`,
 		`pick(.input.map.a)`, `.input.list[1:] | sort`, `try error("x") catch .`, `.input.name | gsub("a"; "o")`, `del(.input.list | map(1)[0])?  // 0`,
+		`.input.list[1:] = [7]`, `.input.list[-1] += 1`, `.input.list -= [1]`, `.input.list[] /= 2`, `.x.y[2] //= 5`, `.input.list[] |= empty`,
+		`(.input.list[]?, .x) = 1`, `(.. | strings) |= . + "!"`, `.input.name[1:] = "x"`, `.input.name.x? = 1`, `[(5,6) - (1,2)]`, `.input.list[[1]]`,
+		`@uri "a b\("c d")\(1)"`, `add(.input.list[])`, `.input.list | add`, `walk(if type == "array" then sort_by(-.) end)`,
+		`[[1],[2,3]] | transpose`, `"12" | tonumber`, `.input | contains({list: [1]})`, `"a,b" | [index(","), split(","), split(","; null)]`,
+		`"aXbx" | [test("x"), match(["x", "gi"]).offset, capture("(?<c>b)"), scan("x"; "i"), splits("X"), sub("(?<c>a)"; .c + "1", "2")]`,
+		`"aXbx" | gsub("x"; "-"; "i")`, `try ("a" | test("(")) catch .`, `0 | strftime("%Y")`, `def index(f): 7; index(1)`,
 	} {
 		query, _ := gojq.Parse(text)
 		plain, _ := query.Run(sample()).Next()
+		if _, failed := plain.(error); failed {
+			if got, err := eval(t.Context(), text); err == nil {
+				t.Errorf("%s = %s; want an error", text, got)
+			}
+			continue
+		}
 		want, _ := gojq.Marshal(plain)
 		if got, err := eval(t.Context(), text); got != string(want) {
 			t.Errorf("%s = %s, %v; want %s", text, got, err, want)
@@ -46,6 +58,25 @@ func TestGuardsChangeNoResult(t *testing.T) {
 	}
 	if got, _ := eval(t.Context(), `.input.list | map($input.id)[0]`); got != "9007199254740993" {
 		t.Errorf("an integer became %s", got)
+	}
+}
+
+// Unchecked, each of these takes gigabytes or minutes inside one of gojq's functions.
+func TestOneOperationIsAskedFirst(t *testing.T) {
+	const values = `("x" * 4e6) as $s | ("x" * 5e4 / "") as $a | `
+	for text, want := range map[string]string{
+		`$s[:9999] | gsub("x"; $s)`: "in all", `$s[:9999] | sub("x"; $s; "g")`: "in all", `"x" | sub("x"; $a[])`: "replacements",
+		`add($a[] | $s)`: "in all", `$a | sort_by($s)`: "in all", `$a | .[] += $s`: "in all", `"` + strings.Repeat(`\($s)`, 2000) + `"`: "in all",
+		`$a[:999] | walk(if type == "array" then add else $s end)`: "larger than", `[$a[:999]] | (.[0][], .[0]) |= ((arrays | add) // $s)`: "larger than",
+		`[$a] + ($a | map([])) | transpose`: "larger than", `null | setpath([range(999) | 1e6]; 1)`: "in all",
+		`null | .[range(999)][1e6] = 1`: "in all", `null | pick(.[range(999)][1e6])`: "in all",
+		`$a - $a`: "pairs", `$a | contains($a)`: "pairs", `$a | indices($a[:9999])`: "pairs", `$s | indices($s[:2e6])`: "pairs", `$a[$a]`: "as an index",
+		`$s | [match("()" * 20; "g")]`: "matches more", `$s | test("x{999}y")`: "too complex", `"x" | test($s)`: "longer than",
+		`0 | strftime("%1024Y" * 2e6)`: "longer than", `"9" * 1e7 | tonumber`: "longer than", `"9" * 1e7 | fromjson + 1`: "larger than",
+	} {
+		if got, err := eval(t.Context(), values+text); err == nil || !strings.Contains(err.Error(), want) && !errors.Is(err, errTime) {
+			t.Errorf("%.80s = %.40s, %v; want an error with %q", text, got, err, want)
+		}
 	}
 }
 
