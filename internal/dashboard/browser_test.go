@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -108,7 +107,7 @@ func (b browser) seen(name string) {
 	b.t.Helper()
 	b.await(`!document.querySelector("main :is(img, script)") && !window.injected && document.documentElement.scrollWidth <= innerWidth`)
 	if dir := os.Getenv("WFMCP_TEST_SCREENSHOTS"); dir != "" {
-		file := filepath.Join(dir, strings.ReplaceAll(name, " ", "-")+".png")
+		file := filepath.Join(dir, name+".png")
 		if err := os.WriteFile(file, run(b, chromedp.CaptureScreenshot()), 0o600); err != nil {
 			b.t.Fatal(err)
 		}

@@ -108,3 +108,23 @@ func TestEndpoint(t *testing.T) {
 		expect(t, 422, api+tool, "{}", "Authorization", "Bearer "+limited)
 	}
 }
+
+func TestStatsSayWhereTheHistoryEnds(t *testing.T) {
+	t.Parallel()
+	broker := mcptest.NewSetup(t, mcptest.Servers{"a": mcptest.NewUpstream(t).HTTP()},
+		mcptest.Object{"limits": mcptest.Object{"event_history": 100}}).ServeHTTP("--admin")
+	client := broker.Connect("/mcp", mcptest.Options{})
+	stats := func(calls int) gjson.Result {
+		for range calls {
+			client.Call("a__echo", "").OK()
+		}
+		text, _ := expect(t, 200, broker.URL+"/ui/api/wf.admin.get_call_stats", "{}")
+		return gjson.Parse(text)
+	}
+	if got := stats(10); got.Get("total.calls").Int() != 10 || got.Get("known_since").Exists() {
+		t.Errorf("with the whole history: %s", got.Get("{total,known_since}"))
+	}
+	if got := stats(200); got.Get("total.calls").Int() >= 210 || !got.Get("known_since").Exists() {
+		t.Errorf("with a part of the history: %s", got.Get("{total,known_since}"))
+	}
+}

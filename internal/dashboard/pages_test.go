@@ -15,7 +15,7 @@ const markup = `<img src=x onerror="window.injected=1"><script>window.injected=1
 
 const searchSchema = `{"type":"object","required":["query"],"$defs":{"order":{"enum":["newest","oldest"]}},"properties":{
 	"query":{"type":"string","description":"Words to look for."},"after":{"anyOf":[{"type":"integer"},{"type":"null"}]},
-	"order":{"$ref":"#/$defs/order"},"exact":{"type":"boolean","default":false},"labels":{"type":"array"}}}`
+	"order":{"$ref":"#/$defs/order"},"exact":{"type":"boolean","default":false},"labels":{"type":"array","items":{"type":"integer"}}}}`
 
 const review = `name: review
 steps:
@@ -45,7 +45,7 @@ type scene struct {
 }
 
 func defineSearch(up *mcptest.Upstream, description string) {
-	up.Define(fmt.Sprintf(`{"name":"search","description":%s,"inputSchema":%s}`, mcptest.JSON(description), strings.NewReplacer("\n", "").Replace(searchSchema)),
+	up.Define(fmt.Sprintf(`{"name":"search","description":%s,"inputSchema":%s}`, mcptest.JSON(description), strings.ReplaceAll(searchSchema, "\n", "")),
 		func(c *mcptest.Call) { c.Text(c.Get("params.arguments").Raw) })
 }
 
@@ -79,8 +79,10 @@ func TestPages(t *testing.T) {
 }
 
 func (s scene) empty() {
-	for page, phrase := range map[string]string{"traffic": "No tool calls", "runs": "No runs yet", "pins": "Nothing to approve", "nowhere": "no such page"} {
-		s.open(page)
+	s.open("nowhere")
+	s.shows(".empty", "no such page")
+	for page, phrase := range map[string]string{"traffic": "No tool calls", "runs": "No runs yet", "pins": "Nothing to approve"} {
+		s.keys(fmt.Sprintf("nav a[href='#/%s']", page), kb.Enter)
 		s.shows(".empty", phrase)
 	}
 	s.seen("empty")
@@ -129,6 +131,9 @@ func (s scene) catalog() {
 	s.keys("form .primary", kb.Enter)
 	s.shows("form pre", `{"query":"<b>hi","after":9007199254740993,"order":"oldest","exact":true,"labels":[1,2]}`)
 	s.seen("catalog")
+	s.shows("[name=labels][placeholder='[integer, …]']")
+	s.keys("form [type=checkbox]", " ")
+	s.await(`document.querySelector("form textarea").value.includes('"after":9007199254740993')`)
 }
 
 func (s scene) activity() {
@@ -169,8 +174,21 @@ func (s scene) runs() {
 		"big>each,confirm>end,each>confirm,fetch>big,note>end")
 	s.keys("#theme", "D")
 	s.await(`getComputedStyle(document.body).colorScheme === "dark"`)
-	s.seen("run dark")
+	s.seen("run-dark")
 	s.keys("#theme", kb.ArrowUp)
+
+	s.notes.Tool("echo", func(c *mcptest.Call) { c.Fail(1, "the disk is full") })
+	s.setup.Run("workflow", "run", "review.yaml").Fails("the disk is full")
+	s.open("runs")
+	s.keys("tbody a", kb.Enter)
+	s.shows("[role=alert]", "the disk is full")
+	s.shows(".edge.taken[data-edge='fetch>fail']")
+	s.notes.Tool("echo", mcptest.Text("done"))
+	s.keys(".controls button", kb.Enter) // retry
+	s.shows("h1", "waiting")
+	s.await(`window.confirm = () => true`)
+	s.keys("[data-key=cancel]", kb.Enter)
+	s.shows("h1", "cancelled")
 }
 
 func (s scene) pins() {

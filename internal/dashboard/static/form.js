@@ -6,6 +6,8 @@ import { problem } from "./parts.js";
 
 // maxHops ends a cycle of references.
 const maxHops = 8;
+// maxSketched is how many of an object's members a placeholder names.
+const maxSketched = 5;
 
 // plain follows local references, and takes "T or null" for T.
 function plain(schema, root) {
@@ -35,7 +37,16 @@ function jsonArea(name, attributes) {
   return element;
 }
 
-function control(name, schema, required) {
+// sketch hints at the shape of a value, a few levels deep.
+function sketch(schema, root, depth = 3) {
+  const inner = (part) => (depth ? sketch(plain(part, root), root, depth - 1) : "…");
+  if (schema.type === "array") return `[${inner(schema.items)}, …]`;
+  if (schema.type !== "object") return schema.type ?? "any JSON";
+  const members = Object.entries(schema.properties ?? {}), shown = members.slice(0, maxSketched).map(([key, part]) => `"${key}": ${inner(part)}`);
+  return `{${[...shown, ...(members.length > maxSketched || !members.length ? ["…"] : [])].join(", ")}}`;
+}
+
+function control(name, schema, root, required) {
   const common = { name, required }, preset = "default" in schema ? JSON.stringify(schema.default) : undefined;
   const choices = Array.isArray(schema.enum) ? schema.enum : schema.type === "boolean" && [true, false];
   if (choices) {
@@ -53,11 +64,11 @@ function control(name, schema, required) {
     const element = h("input", { ...common, placeholder: preset, pattern: `-?(0|[1-9]\\d*)${fraction}`, title: `A JSON ${schema.type}` });
     return Object.assign(element, { read: () => element.value || undefined });
   }
-  return jsonArea(name, { ...common, placeholder: preset ?? (schema.type === "array" ? "[ … ]" : schema.type === "object" ? "{ … }" : "Any JSON") });
+  return jsonArea(name, { ...common, placeholder: preset ?? sketch(schema, root) });
 }
 
-function field(name, schema, required) {
-  const input = control(name, schema, required);
+function field(name, schema, root, required) {
+  const input = control(name, schema, root, required);
   const element = h("label.field", h("span", h("code", name), h("small", [schema.type, required && "required"].filter(Boolean).join(" · "))),
     input, typeof schema.description === "string" && h("small", schema.description));
   return Object.assign(element, { read: input.read });
@@ -66,7 +77,7 @@ function field(name, schema, required) {
 // objectFields has a field for each property, and a switch to plain JSON for what those cannot say.
 function objectFields(schema, root) {
   const required = Array.isArray(schema.required) ? schema.required : [];
-  const fields = Object.entries(schema.properties ?? {}).map(([name, s]) => [name, field(name, plain(s, root), required.includes(name))]);
+  const fields = Object.entries(schema.properties ?? {}).map(([name, s]) => [name, field(name, plain(s, root), root, required.includes(name))]);
   const fromFields = () => objectText(fields.map(([name, f]) => [name, f.read()]).filter(([, text]) => text !== undefined));
   const area = jsonArea("The input", { rows: 6, "aria-label": "The input as JSON" }), body = h("div.stack");
   const raw = h("input", { type: "checkbox", onchange: () => {
@@ -86,7 +97,7 @@ function objectFields(schema, root) {
 // A value that is no object gets one field with the given name.
 export function schemaForm(root, { name, button, submit }) {
   const schema = plain(root, root), outcome = h("div.stack", { "aria-live": "polite" }), send = h("button.primary", button);
-  const fields = name && schema.type !== "object" ? field(name, schema, true) : objectFields(schema, root);
+  const fields = name && schema.type !== "object" ? field(name, schema, root, true) : objectFields(schema, root);
   async function onsubmit(event) {
     event.preventDefault();
     if (send.ariaBusy) return;
@@ -98,6 +109,7 @@ export function schemaForm(root, { name, button, submit }) {
       redraw(outcome, problem(error.message));
     }
     send.ariaBusy = null;
+    outcome.scrollIntoView({ block: "nearest" });
   }
   return h("form.stack", { onsubmit }, fields, h("div", send), outcome);
 }

@@ -71,7 +71,12 @@ export function live(signal, every, load, draw) {
       const data = await load(), text = JSON.stringify(data);
       if (turn !== latest) return;
       failure.replaceChildren();
-      if (text !== shown) redraw(content, draw(data));
+      if (text !== shown) {
+        // A page may move an element that it keeps, which takes the focus from it.
+        const focused = document.activeElement;
+        redraw(content, draw(data));
+        focused.focus({ preventScroll: true });
+      }
       shown = text;
     } catch (error) {
       if (turn !== latest || signal.aborted) return;

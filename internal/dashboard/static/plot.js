@@ -2,7 +2,7 @@
 import { h, svg } from "./dom.js";
 import { clock, round } from "./parts.js";
 
-const width = 520, height = 200, left = 44, right = 8, top = 10, bottom = 24, gridLines = 4;
+const width = 440, height = 190, left = 40, right = 8, top = 10, bottom = 24, gridLines = 4;
 
 // ceiling returns a top for the axis that puts each grid line on a round number.
 function ceiling(most) {

@@ -11,8 +11,8 @@ function origin({ origin, signer, digest }) {
 
 function draw({ plugins, problems = [] }) {
   const outsideFirst = plugins.toSorted((a, b) => (a.origin === "built-in") - (b.origin === "built-in"));
-  return [problems.map((text) => problem(text)), h("div.plugins", table(["Plugin", "Kind", "May", "Origin and signer"], outsideFirst.map((p) => [
-    [h("strong", p.name), " ", h("small", p.version), h("p.muted", p.description)], badge(p.kind),
+  return [problems.map((text) => problem(text)), h("div.plugins", table(["Plugin", "May", "Origin and signer"], outsideFirst.map((p) => [
+    [h("div.line", h("strong", p.name), h("small", p.version), badge(p.kind)), h("p.muted", p.description)],
     p.grants.length ? h("ul.grants", p.grants.map((grant) => h("li", grant))) : h("span.muted", "only compute"), origin(p),
   ])))];
 }
