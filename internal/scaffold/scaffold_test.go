@@ -66,7 +66,8 @@ func TestGuideWorksAsWritten(t *testing.T) {
 		script += string(block[1])
 	}
 	cmd := exec.CommandContext(t.Context(), "sh", "-c", script)
-	cmd.Dir, cmd.Env = setup.Dir, append(setup.Command().Env, "WFMCP="+mcptest.Binary(t))
+	cmd.Dir, cmd.Env = setup.Dir, setup.Command().Env
+	cmd.Env = append(cmd.Env, "WFMCP="+mcptest.Binary(t))
 	out := mcptest.Run(t, cmd).OK()
 	promised := regexp.MustCompile(`(?m)^# (.*)$`).FindAllStringSubmatch(script, -1)
 	if len(promised) != 2 {
