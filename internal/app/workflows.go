@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/relay"
@@ -22,10 +21,6 @@ func (a *App) startWorkflows() (stop func()) {
 				ids = append(ids, s.ID)
 			}
 			return ids
-		},
-		// The cause has crossed a plugin and a JSON-RPC error, so only its words are left.
-		NeedsLogin: func(err error) bool {
-			return strings.Contains(err.Error(), "login needed") || strings.Contains(err.Error(), "HTTP 401")
 		},
 	})
 	a.contribute(func(ctx context.Context) ([]catalog.Definition, error) {

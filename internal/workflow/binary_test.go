@@ -70,12 +70,14 @@ func TestDeploymentsReachOtherProcessesAndAreDiagnosed(t *testing.T) {
 	up.Define(`{"name":"greet","inputSchema":{"type":"object"}}`, mcptest.Text("hi"))
 	locked := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
 	defer locked.Close()
-	setup := mcptest.NewSetup(t, mcptest.Servers{"a.work": up.HTTP(), "locked": {"url": locked.URL}})
+	setup := mcptest.NewSetup(t, mcptest.Servers{"a.work": up.HTTP(), "locked": {"url": locked.URL},
+		"odd": {"command": "no such program, login needed"}})
 	client := setup.ServeStdio(mcptest.Options{})
 	client.Tools()
 	setup.Run("workflow", "save", setup.Write("w.yaml", "name: w\nsources: [s]\nsteps: [{id: a, use: s.greet}, {id: b, if: .input.hang, use: s.sleep}]")).OK()
 	setup.Run("workflow", "deploy", "w").Fails(`no connection "s"`)
 	setup.Run("workflow", "deploy", "w", "--bind", "s=locked").Fails("missing auth")
+	mcptest.Contains(t, setup.Run("workflow", "validate", setup.Write("odd.yaml", "name: odd\nsteps: [{id: a, use: odd.x}]"), "--json").Stdout, "unavailable_source")
 	setup.Run("workflow", "deploy", "w", "--bind", "s=a.work", "--serve").OK()
 	for !slices.Contains(client.Tools(), "wf--run__w") {
 		client.Await("notifications/tools/list_changed")

@@ -95,8 +95,8 @@ func (w *world) service(edits ...func(*Options)) *Service {
 	}
 	options := Options{
 		Store: db, Nodes: w, Log: hclog.NewNullLogger(), Lease: 10 * time.Second, KeepRuns: 100,
-		Sources:    func(relay.Principal) []string { return []string{"t.default", "t.work"} },
-		NeedsLogin: func(error) bool { return false }, Scrub: strings.NewReplacer("hunter2", "[redacted]").Replace,
+		Sources:  func(relay.Principal) []string { return []string{"t.default", "t.work"} },
+		Scrub:    strings.NewReplacer("hunter2", "[redacted]").Replace,
 		Redefine: func(context.Context) error { return nil },
 		Check: func(p relay.Principal) error {
 			w.mu.Lock()

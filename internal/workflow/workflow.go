@@ -20,6 +20,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/system"
+	"github.com/wfmcp/wfmcp/internal/transport"
 	"github.com/wfmcp/wfmcp/internal/workflow/flow"
 )
 
@@ -34,8 +35,6 @@ type Options struct {
 	Sources func(relay.Principal) []string
 	// Check returns why a stored principal may no longer act, or nil.
 	Check func(relay.Principal) error
-	// NeedsLogin reports whether that is why a source cannot be reached.
-	NeedsLogin func(error) bool
 	// Scrub takes credentials out of an error that is to be stored.
 	Scrub   func(string) string
 	Publish func(events.Event)
@@ -119,10 +118,10 @@ func (s *Service) plan(ctx context.Context, principal relay.Principal, document 
 			ctx, cancel := context.WithTimeout(ctx, listPatience)
 			defer cancel()
 			specs, err := s.options.Nodes.Source(ctx, principal, id, how.live)
-			switch {
+			switch failure, _ := errors.AsType[*transport.Error](err); {
 			case err == nil:
 				return specs, nil
-			case s.options.NeedsLogin(err):
+			case failure != nil && failure.Reason == transport.Unauthorized:
 				return nil, fmt.Errorf("%w: %s", flow.ErrAuth, s.describe(id, err))
 			}
 			return nil, errors.New(s.describe(id, err))
