@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -258,30 +256,15 @@ func approve(cmd *cobra.Command, plan *bundle.Plan, yes, force bool) error {
 		return nil
 	}
 	if in, ok := cmd.InOrStdin().(*os.File); ok && !yes && term.IsTerminal(int(in.Fd())) {
-		return confirm(cmd, in)
+		if agreed(cmd, "Install it?") {
+			return nil
+		}
+		return errors.New("nothing was installed")
 	}
 	if risky {
 		return fmt.Errorf("nothing was installed: %s; pass --yes --force if you mean that", strings.Join(plan.Risks, ", and "))
 	}
 	return errors.New("nothing was installed, since there is no terminal to ask on; pass --yes to grant what the plugins ask for")
-}
-
-func confirm(cmd *cobra.Command, in io.Reader) error {
-	fmt.Fprint(cmd.ErrOrStderr(), "Install it? [y/N] ")
-	// A read from a terminal cannot be interrupted, so it ends with the process.
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-cmd.Context().Done():
-	}
-	return errors.New("nothing was installed")
 }
 
 func bundleListCommand(g *globals) *cobra.Command {

@@ -52,7 +52,7 @@ what it will do, and asks. The config is --config, or the default one.`,
 				say(cmd, "Nothing to change.")
 			case dryRun:
 				say(cmd, "Nothing was written.")
-			case !yes && !agreed(cmd):
+			case !yes && !agreed(cmd, "Go ahead?"):
 				return errors.New("nothing was written; answer y, or pass --yes")
 			default:
 				if err := plan.Apply(func(path, backup string) {
@@ -164,8 +164,8 @@ func showImport(cmd *cobra.Command, plan *importer.Plan, configPath string) (cha
 }
 
 // agreed takes a closed input, or an interrupt, for a no.
-func agreed(cmd *cobra.Command) bool {
-	fmt.Fprint(cmd.ErrOrStderr(), "Go ahead? [y/N] ")
+func agreed(cmd *cobra.Command, question string) bool {
+	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
 	answer := make(chan string, 1)
 	go func() {
 		lines := bufio.NewScanner(cmd.InOrStdin())
