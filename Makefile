@@ -8,7 +8,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 DIST ?= dist
 KEY ?= $(DIST)/bundles.key
 
-.PHONY: build test race lint generate bundles dist clean
+.PHONY: build test race bench lint generate bundles dist clean
 
 build:
 	go build -o bin/wfmcp ./cmd/wfmcp
@@ -19,6 +19,11 @@ test:
 
 race:
 	go test -race ./...
+
+# URL names another broker to measure beside wfmcp.
+bench: build
+	go build -o bin/bench ./internal/bench
+	bin/bench -wfmcp bin/wfmcp -url "$(URL)"
 
 lint:
 	go vet ./...
