@@ -2,6 +2,7 @@ package pool
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,32 +61,48 @@ func (s *Session) taskOf(m *wire.Message) *task {
 	return s.tasks[wire.String(wire.Get(m.Meta(), protocol.MetaRelatedTask, "taskId"))]
 }
 
+// foreignTask reports whether a task is not a client's to see. A server may
+// answer for a task on any of its sessions, so the others count too.
+func (s *Session) foreignTask(client *relay.Client, id string) bool {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if t := s.tasks[id]; t != nil {
+		return !t.visibleTo(client)
+	}
+	for other := range s.conn.sessions {
+		if t := other.tasks[id]; t != nil && t.client.Principal != client.Principal {
+			return true
+		}
+	}
+	// A modern task may outlive its session, and cannot be listed.
+	return !s.server.Modern() && (s.several && !s.Private() || client.Principal.Limited())
+}
+
 // guardTasks keeps a client to its own tasks. It returns nil once it has replied.
 func (s *Session) guardTasks(call *relay.Call) *relay.Call {
-	if s.Private() || !strings.HasPrefix(call.Message.Method, "tasks/") {
+	m, client := call.Message, call.Client
+	if m.Method != protocol.Listen && !strings.HasPrefix(m.Method, "tasks/") {
 		return call
 	}
-	if err := wire.Unambiguous(call.Message.Params(), "taskId"); err != nil {
+	if err := cmp.Or(wire.Unambiguous(m.Params(), "taskId", "notifications"),
+		wire.Unambiguous(wire.Get(m.Params(), "notifications"), "taskIds")); err != nil {
 		call.Fail(err)
 		return nil
 	}
-	foreign := func(id string) bool {
-		s.conn.mu.Lock()
-		defer s.conn.mu.Unlock()
-		t := s.tasks[id]
-		return t != nil && !t.visibleTo(call.Client) || t == nil && s.several && !s.server.Modern()
+	own := func(path ...string) func([]byte) []byte {
+		return func(element []byte) []byte {
+			if s.foreignTask(client, wire.String(wire.Get(element, path...))) {
+				return nil
+			}
+			return element
+		}
 	}
-	if call.Message.Method == protocol.ListTasks {
-		return call.OnReply(func(reply *wire.Message) {
-			call.Reply(reply.Map(func(listed []byte) []byte {
-				if foreign(wire.String(wire.Get(listed, "taskId"))) {
-					return nil
-				}
-				return listed
-			}, "result", "tasks"))
-		})
-	}
-	if id := taskID(call.Message); foreign(id) {
+	switch id := taskID(m); {
+	case m.Method == protocol.Listen:
+		return call.With(m.Map(own(), "params", "notifications", "taskIds"))
+	case m.Method == protocol.ListTasks:
+		return call.OnReply(func(reply *wire.Message) { call.Reply(reply.Map(own("taskId"), "result", "tasks")) })
+	case s.foreignTask(client, id):
 		call.Fail(wire.Errorf(wire.InvalidParams, "task not found: %.100q", id))
 		return nil
 	}
