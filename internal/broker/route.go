@@ -156,10 +156,13 @@ func (r Route) dispatch(ctx context.Context, call *relay.Call) {
 // direct changes nothing that the upstream and the client could settle alone.
 func (r Route) direct(ctx context.Context, s *catalog.Source, call *relay.Call) {
 	m, client := call.Message, call.Client
-	if m.Method != protocol.CallTool && policy.Governs(client.Principal, s) && r.broker.policy.Narrows(client.Principal, s) {
+	if m.Method != protocol.CallTool && policy.Governs(client.Principal, s) {
 		if list, ok := protocol.ListOf(m.Method); ok && (list == protocol.Tools || client.Principal.Limited()) {
-			go r.listNarrowed(ctx, s, call, list)
-			return
+			if r.broker.policy.Narrows(client.Principal, s) {
+				go r.listNarrowed(ctx, s, call, list)
+				return
+			}
+			r.noteListed(client, r.View(client), list) // the upstream will not announce a change of profile
 		}
 	}
 	target := catalog.Target{Source: s}

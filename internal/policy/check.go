@@ -51,7 +51,7 @@ func (p *Policy) Check(s *catalog.Source, call *relay.Call) (*relay.Call, error)
 	case protocol.Complete:
 		return c.completion()
 	case protocol.Listen:
-		return c.listen()
+		return c.listen(p)
 	case protocol.Ping, protocol.SetLevel, protocol.RootsChanged, protocol.Progress, protocol.TaskStatus,
 		protocol.ListTasks, protocol.TaskResult, protocol.CancelTask, "tasks/get", "tasks/update":
 		return call, nil // the pool keeps each caller to its own tasks
@@ -173,9 +173,9 @@ func (c check) completion() (*relay.Call, error) {
 }
 
 // listen leaves denied resources out of a stream, as a server does unknown ones.
-func (c check) listen() (*relay.Call, error) {
-	m := c.call.Message
-	if c.everyURI() {
+func (c check) listen(p *Policy) (*relay.Call, error) {
+	m, who := c.call.Message, c.call.Client.Principal
+	if !who.Limited() {
 		return c.call, nil
 	}
 	if err := errors.Join(wire.Unambiguous(m.Params(), "notifications"),
@@ -189,7 +189,9 @@ func (c check) listen() (*relay.Call, error) {
 		return uri
 	}, "params", "notifications", "resourceSubscriptions")
 	return c.call.With(m).Edit(func(m *wire.Message) *wire.Message {
-		if m.Method == protocol.ResourceUpdated && !c.reads(m.URI()) {
+		// The profile may have changed since the stream began.
+		now := check{p.rights(who, c.source), c.source, c.call}
+		if m.Kind == wire.Notification && (!now.visible() || m.Method == protocol.ResourceUpdated && !now.reads(m.URI())) {
 			return nil
 		}
 		return m
