@@ -115,6 +115,16 @@ func TestTwoPrincipalsReachTheUpstreamAsThemselves(t *testing.T) {
 	noCanary(t, setup, broker.Log())
 }
 
+func TestARevocationEndsTheLinksThatItsTokenWasGiven(t *testing.T) {
+	t.Parallel()
+	setup := newSetup(t, mcptest.Servers{"a": mcptest.NewUpstream(t).HTTP().With("auth", mcptest.Object{"plugin": "bearer", "per": "principal"})})
+	_, ann, bob := people(t, setup)
+	annLink, bobLink := ann.link("a__echo"), bob.link("a__echo")
+	setup.Run("token", "revoke", "ann").OK()
+	mcptest.Contains(t, ann.press(annLink, "connect", nil), "has expired")
+	mcptest.Contains(t, bob.open(bobLink), "token:bob")
+}
+
 func TestEachPrincipalGetsAProcessWithTheirOwnAnswer(t *testing.T) {
 	t.Parallel()
 	setup := newSetup(t, mcptest.Servers{"a": mcptest.NewUpstream(t).Stdio().With("auth", mcptest.Object{

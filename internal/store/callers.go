@@ -87,6 +87,7 @@ func (s *Store) NoteCaller(ctx context.Context, c Caller) error {
 // RevokeCaller ends what a caller has been given up to a time.
 func (s *Store) RevokeCaller(ctx context.Context, name string, at time.Time) error {
 	return s.changeCaller(ctx, "revoke a caller", ErrNoCaller,
+		statement{`DELETE FROM login_links WHERE principal = $1`, []any{name}}, // a leaked token could fetch them
 		statement{`UPDATE callers SET revoked = $2 WHERE name = $1`, []any{name, at.UnixMilli()}})
 }
 
