@@ -162,8 +162,10 @@ func TestFailuresCostNoLoginAndShowNoSecret(t *testing.T) {
 	dead := client.Call("a__whoami", "")
 	dead.Fails(0, "login needed", "invalid_grant")
 	status := setup.Run("status", "--json")
+	metrics := person{t: t, browser: http.DefaultClient}.open(broker.URL + "/metrics")
+	mcptest.Contains(t, metrics, "a.default")
 	broker.Stop()
-	noCanary(t, setup, down.Raw, dead.Raw, status.Stdout, status.Stderr, broker.Log())
+	noCanary(t, setup, down.Raw, dead.Raw, status.Stdout, status.Stderr, metrics, broker.Log())
 }
 
 func TestAPastedRedirectAndAWrongKey(t *testing.T) {
