@@ -22,6 +22,14 @@ func (a *App) startWorkflows() (stop func()) {
 			}
 			return ids
 		},
+		Disabled: func(principal relay.Principal) (ids []string) {
+			for _, s := range a.broker.Catalog().Sources() {
+				if !s.Enabled && a.broker.Planner().Shows(principal, s) {
+					ids = append(ids, s.ID)
+				}
+			}
+			return ids
+		},
 	})
 	a.contribute(func(ctx context.Context) ([]catalog.Definition, error) {
 		return a.workflows.Definitions(ctx, a.config.Workflows.Tools)

@@ -33,6 +33,8 @@ type Options struct {
 	Nodes node.Library
 	// Sources returns the ids of the enabled sources that a principal's steps may use.
 	Sources func(relay.Principal) []string
+	// Disabled returns the ids of those that it could use if they were enabled.
+	Disabled func(relay.Principal) []string
 	// Check returns why a stored principal may no longer act, or nil.
 	Check func(relay.Principal) error
 	// Scrub takes credentials out of an error that is to be stored.
@@ -113,7 +115,7 @@ func (s *Service) plan(ctx context.Context, principal relay.Principal, document 
 	}
 	var more flow.Problems
 	p.Resolution, more = p.flow.Check(flow.Catalog{
-		IDs: s.options.Sources(principal), Bindings: how.bindings, Draft: how.draft,
+		IDs: slices.Concat(s.options.Sources(principal), s.options.Disabled(principal)), Bindings: how.bindings, Draft: how.draft,
 		Specs: func(id string) ([]node.Spec, error) {
 			ctx, cancel := context.WithTimeout(ctx, listPatience)
 			defer cancel()
