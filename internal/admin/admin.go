@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/broker"
 	"github.com/wfmcp/wfmcp/internal/catalog"
@@ -15,6 +16,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/sink"
+	"github.com/wfmcp/wfmcp/internal/spell"
 	"github.com/wfmcp/wfmcp/internal/system"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
@@ -88,6 +90,13 @@ func (a admin) sources(caller *relay.Client) (shown []*catalog.Source) {
 func (a admin) source(caller *relay.Client, id string) (*catalog.Source, error) {
 	s := a.Broker.Catalog().Source(id)
 	if s == nil || !a.Broker.Admin().Shows(caller.Principal, s) {
+		var ids []string
+		for _, s := range a.sources(caller) {
+			ids = append(ids, strings.TrimSuffix(s.ID, ".default"))
+		}
+		if nearest := spell.Nearest(id, ids); nearest != "" {
+			return nil, fmt.Errorf("there is no source %.100q; did you mean %q?", id, nearest)
+		}
 		return nil, fmt.Errorf("there is no source %.100q; list_sources names them", id)
 	}
 	return s, nil

@@ -165,6 +165,7 @@ func TestDisablingReachesEveryBrokerAndLasts(t *testing.T) {
 	equal(t, c.ok("disable_source", `{"id":"wf.std"}`).Get("node_spec_count"), "0")
 	c.fails("disable_source", `{"id":"wf.admin"}`, "--admin")
 	c.fails("disable_source", `{"id":"nonesuch"}`, "no source")
+	c.fails("disable_source", `{"id":"wf.sdt"}`, `did you mean "wf.std"`)
 }
 
 func TestStoredConnections(t *testing.T) {
