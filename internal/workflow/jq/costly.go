@@ -1,6 +1,7 @@
 package jq
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -212,10 +213,26 @@ func patternFits(b *budget, value any, args []any) error {
 	case len(program.Inst) > maxPatternSize || float64(len(program.Inst))*float64(len(text)) > maxPatternWork:
 		return fmt.Errorf("its pattern is too complex for %d bytes of text", len(text))
 	}
-	if most := maxMatches / (program.NumCap / 2); strings.Contains(flags, "g") && len(text) >= most {
-		if re, _ := regexp.Compile(pattern); re != nil && len(re.FindAllStringIndex(text, most+1)) > most {
-			return fmt.Errorf("its pattern matches more than %d times", most)
+	most, size := maxMatches/(program.NumCap/2), float64(len(text))
+	if !strings.Contains(flags, "g") || len(text) < most && float64(len(program.Inst))*size*size <= maxPatternWork {
+		return nil
+	}
+	re, err := regexp.Compile(pattern)
+	if err != nil {
+		return err
+	}
+	// Each search may read all the rest, so they are rehearsed where time can be checked.
+	for rest, n := text, 0; n <= most && rest != ""; n++ {
+		found := re.FindStringIndex(rest)
+		if b.Err() != nil {
+			return context.Cause(b.Context)
+		} else if found == nil {
+			break
 		}
+		rest = rest[max(found[1], 1):]
+	}
+	if len(text) >= most && len(re.FindAllStringIndex(text, most+1)) > most {
+		return fmt.Errorf("its pattern matches more than %d times", most)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/itchyny/gojq"
 )
@@ -77,6 +78,14 @@ func TestOneOperationIsAskedFirst(t *testing.T) {
 		if got, err := eval(t.Context(), values+text); err == nil || !strings.Contains(err.Error(), want) && !errors.Is(err, errTime) {
 			t.Errorf("%.80s = %.40s, %v; want an error with %q", text, got, err, want)
 		}
+	}
+}
+
+func TestManyLongSearchesCanBeStopped(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := eval(ctx, `"x" * 2e5 | [scan("x*y|x")]`); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
 	}
 }
 
