@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 )
 
@@ -192,7 +193,7 @@ func weight(value any) float64 {
 // patternFits leaves a pattern that is wrong for gojq to report.
 func patternFits(b *budget, value any, args []any) error {
 	if pair, ok := args[0].([]any); ok && len(pair) > 0 {
-		args = append(pair[:len(pair):len(pair)], nil)
+		args = slices.Concat(pair, []any{nil})
 	}
 	if err := textFits(b, nil, args); err != nil {
 		return err
