@@ -60,7 +60,7 @@ while. --http, --admin, --linger and --log-level apply when this command starts 
 	flags := cmd.Flags()
 	flags.StringVar(&f.profile, "profile", "", "serve this client only what the profile `NAME` allows")
 	flags.StringVar(&f.wanted.HTTP, "http", "", "have the broker serve HTTP too, on `ADDR`, such as 127.0.0.1:8080")
-	flags.BoolVar(&f.wanted.Admin, "admin", false, "have the broker offer the tools of wf.admin to MCP clients that are admins")
+	flags.BoolVar(&f.wanted.Admin, "admin", false, "have the broker offer the tools of wf.admin to admins, and with --http the dashboard")
 	flags.BoolVar(&f.wanted.AdminExec, "admin-exec", false, "as --admin, and let them store connections that run commands or read variables and files here")
 	flags.DurationVar(&f.linger, "linger", time.Minute, "how long the broker stays after its last client")
 	flags.BoolVar(&f.asBroker, "as-broker", false, "be the broker")

@@ -49,7 +49,7 @@ func serveCommand(g *globals) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&address, "http", "", "serve HTTP on `ADDR`, such as 127.0.0.1:8080, instead of stdio")
-	cmd.Flags().BoolVar(&admin, "admin", false, "offer the tools of wf.admin to MCP clients that are admins")
+	cmd.Flags().BoolVar(&admin, "admin", false, "offer the tools of wf.admin to admins, and with --http the dashboard at /ui/")
 	cmd.Flags().BoolVar(&adminExec, "admin-exec", false, "as --admin, and let them store connections that run commands or read variables and files here")
 	cmd.Flags().StringVar(&profile, "profile", "", "on stdio, serve only what the profile `NAME` allows")
 	return cmd

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -186,7 +187,7 @@ func TestAPastedRedirectAndAWrongKey(t *testing.T) {
 	equal(t, "exit code", login.Wait(), 0)
 
 	env := setup.Env
-	setup.Env = append(env[:len(env):len(env)], "WFMCP_STORE_KEY="+strings.Repeat("k", 32))
+	setup.Env = append(slices.Clone(env), "WFMCP_STORE_KEY="+strings.Repeat("k", 32))
 	setup.Run("call", "a__whoami").Fails("WFMCP_STORE_KEY is not the key", "wfmcp logout --all")
 	setup.Env = env
 	equal(t, "caller", setup.Run("call", "a__whoami").OK(), "ann\n")

@@ -52,10 +52,10 @@ func (p person) read(response *http.Response, err error) string {
 	return string(page)
 }
 
-func (p person) open(address string) string { return p.read(p.browser.Get(address)) } //nolint:bodyclose // read does
+func (p person) open(address string) string { return p.read(p.browser.Get(address)) }
 
 func (p person) press(link, action string, form url.Values) string {
-	return p.read(p.browser.Post(link, "application/x-www-form-urlencoded", strings.NewReader("action="+action+"&"+form.Encode()))) //nolint:bodyclose // read does
+	return p.read(p.browser.Post(link, "application/x-www-form-urlencoded", strings.NewReader("action="+action+"&"+form.Encode())))
 }
 
 func TestTwoPrincipalsReachTheUpstreamAsThemselves(t *testing.T) {

@@ -39,6 +39,7 @@ func typescriptClient(t *testing.T, endpoint mcptest.Entry, root string, steps [
 	return gjson.Parse(mcptest.Run(t, cmd).OK()).Array()
 }
 
+//nolint:staticcheck // sampling and roots are deprecated, and must still be relayed
 func goClient(t *testing.T, endpoint mcptest.Entry, root string, steps []step) (results []gjson.Result) {
 	var transport mcp.Transport
 	switch url, _ := endpoint["url"].(string); {

@@ -116,9 +116,9 @@ func (s *settings) output(_ string, result wrapper.ToolResult, out *wrapper.Resu
 		if err := json.Unmarshal([]byte(text), &parsed); err != nil {
 			out.Outcome, out.Output = wrapper.Error, map[string]any{"text": text, "error": "the text is not JSON: " + err.Error()}
 			out.Events = append(out.Events, wrapper.Event{Kind: "parse_failed", Payload: map[string]any{"error": err.Error()}})
-			return nil
+		} else {
+			out.Output = parsed
 		}
-		out.Output = parsed
 	}
 	if len(s.Outcomes) == 0 {
 		return nil
