@@ -79,12 +79,15 @@ type LoginLink struct {
 	Expires                        time.Time
 }
 
-// PutLoginLink adds a link, and removes those that have expired.
+// PutLoginLink adds a link, unless its principal has been revoked meanwhile, and
+// removes those that have expired.
 func (s *Store) PutLoginLink(ctx context.Context, l LoginLink) error {
 	return s.failed("write a login link", s.writeAll(ctx,
 		statement{`DELETE FROM login_links WHERE expires <= $1`, []any{time.Now().UnixMilli()}},
 		statement{`INSERT INTO login_links (digest, connection_id, account, principal, expires) VALUES ($1, $2, $3, $4, $5)`,
 			[]any{l.Digest, l.Connection, l.Account, l.Principal, l.Expires.UnixMilli()}},
+		statement{`DELETE FROM login_links WHERE principal = $1 AND NOT EXISTS
+			(SELECT 1 FROM callers WHERE name = $1 AND revoked < created)`, []any{l.Principal}},
 	))
 }
 
