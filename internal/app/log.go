@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,7 @@ type secrets struct {
 // keepSecret names the credentials that an owner holds now, for the log, errors
 // and events to leave out.
 func (a *App) keepSecret(owner string, values ...string) {
+	values = spellings(values)
 	a.events.SetSecrets(owner, values...)
 	s := a.secrets
 	s.mu.Lock()
@@ -41,6 +43,26 @@ func (a *App) keepSecret(owner string, values ...string) {
 		pairs = append(pairs, value, "[redacted]")
 	}
 	s.replacer.Store(strings.NewReplacer(pairs...))
+}
+
+// spellings adds the forms in which secrets reach a log, which escapes its values
+// before they are scrubbed, and takes a child's output a line at a time.
+func spellings(values []string) (all []string) {
+	const minLine = 16 // shorter ones, such as a brace, give nothing away
+	for _, value := range values {
+		parts := []string{value}
+		for line := range strings.Lines(value) {
+			if line = strings.TrimSpace(line); len(line) >= minLine {
+				parts = append(parts, line)
+			}
+		}
+		for _, part := range parts {
+			quoted := strconv.Quote(part)
+			all = append(all, part, quoted[1:len(quoted)-1], strings.ReplaceAll(part, `"`, `\"`))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 func (s *secrets) scrub(text string) string {

@@ -60,7 +60,7 @@ func (a *Account) hold(c credential, revision string) (*held, error) {
 
 // check holds a credential to the plugin's grants, and readies its headers.
 func (c *Connection) check(h *held) (err error) {
-	if size := len(strings.Join(h.secrets(), "")); size > maxCredentialBytes {
+	if size := len(strings.Join(h.values(), "")); size > maxCredentialBytes {
 		return fmt.Errorf("%s gave a credential of more than %d KiB", c.Plugin, maxCredentialBytes>>10)
 	}
 	if h.Sign != "" && h.Sign != signDigest && h.Sign != signBody {
@@ -98,9 +98,14 @@ func (h *held) secrets() (all []string) {
 		return nil
 	}
 	for value := range maps.Values(h.Headers) {
-		all = append(all, value[strings.IndexByte(value, ' ')+1:]) // a server may quote it without its scheme
+		_, token, _ := strings.Cut(value, " ") // a server may quote it without its scheme
+		all = append(all, token)
 	}
-	return longEnough(slices.Concat(all, slices.Collect(maps.Values(h.Env)), h.Secrets))
+	return longEnough(append(all, h.values()...))
+}
+
+func (h *held) values() []string {
+	return slices.Concat(slices.Collect(maps.Values(h.Headers)), slices.Collect(maps.Values(h.Env)), h.Secrets)
 }
 
 func longEnough(secrets []string) []string {

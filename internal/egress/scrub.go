@@ -31,9 +31,11 @@ func (v *refusedValues) note(before, after http.Header) {
 	defer v.mu.Unlock()
 	for name, values := range after {
 		for _, value := range values {
-			secret := value[strings.IndexByte(value, ' ')+1:] // a server may quote it without its scheme
-			if len(secret) >= minSecret && !slices.Contains(before[name], value) && !slices.Contains(v.values, secret) {
-				v.values = append(v.values[max(0, len(v.values)+1-maxRefused):], secret)
+			_, token, _ := strings.Cut(value, " ") // a server may quote it without its scheme
+			for _, secret := range []string{value, token} {
+				if len(secret) >= minSecret && !slices.Contains(before[name], value) && !slices.Contains(v.values, secret) {
+					v.values = append(v.values[max(0, len(v.values)+1-maxRefused):], secret)
+				}
 			}
 		}
 	}
