@@ -77,7 +77,7 @@ func tryWriting(dir string) error {
 // diagnoseKey seals a secret with the store's key, but makes none where there is none.
 func (a *App) diagnoseKey(ctx context.Context) doctor.Check {
 	const subject = "store key"
-	record, err := a.store.Fact(ctx, "vault/key")
+	record, err := a.store.Fact(ctx, vault.KeyFact)
 	if err == nil && record == "" {
 		return doctor.Pass(doctor.Auth, subject, "none is needed yet")
 	}

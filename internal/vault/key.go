@@ -27,8 +27,8 @@ const (
 	// keyringVariable set to "off" keeps a new key out of the keyring.
 	keyringVariable = "WFMCP_KEYRING"
 
-	// keyFact is "PLACE:CHECK": where the key is, and a digest that knows it.
-	keyFact      = "vault/key"
+	// KeyFact is "PLACE:CHECK": where the key is, and a digest that knows it.
+	KeyFact      = "vault/key"
 	inEnv        = "environment"
 	inKeyring    = "keyring"
 	inFile       = "file"
@@ -74,7 +74,7 @@ func (v *Vault) cipher(ctx context.Context) (cipher.AEAD, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	// Read each time, since another process may have reset the vault.
-	record, err := v.store.Fact(ctx, keyFact)
+	record, err := v.store.Fact(ctx, KeyFact)
 	if err == nil && record == "" {
 		record, err = v.createKey(ctx)
 	}
@@ -150,7 +150,7 @@ func (v *Vault) createKey(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("take the lock for the store's key: %w", err)
 	}
 	defer func() { _ = lock.Unlock() }()
-	if record, err := v.store.Fact(ctx, keyFact); record != "" || err != nil {
+	if record, err := v.store.Fact(ctx, KeyFact); record != "" || err != nil {
 		return record, err
 	}
 	key, place, err := v.placeKey(ctx)
@@ -160,7 +160,7 @@ func (v *Vault) createKey(ctx context.Context) (string, error) {
 	if len(key) < minKeyLength {
 		return "", fmt.Errorf("the key for the stored secrets, from the %s, has fewer than %d characters; set %s to the output of `openssl rand -hex 32`", place, minKeyLength, KeyVariable)
 	}
-	return v.store.ClaimFact(ctx, keyFact, place+":"+v.check(key))
+	return v.store.ClaimFact(ctx, KeyFact, place+":"+v.check(key))
 }
 
 func (v *Vault) placeKey(ctx context.Context) (key, place string, err error) {

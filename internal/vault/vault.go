@@ -163,7 +163,7 @@ func (v *Vault) Reset(ctx context.Context) error {
 	if err := v.store.ClearSecretState(ctx); err != nil {
 		return err
 	}
-	return v.store.PutFact(ctx, keyFact, "")
+	return v.store.PutFact(ctx, KeyFact, "")
 }
 
 func checkKey(key string) error {
