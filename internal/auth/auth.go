@@ -175,6 +175,7 @@ func (s *Service) sync(ctx context.Context) error {
 	all := maps.Clone(now)
 	maps.Copy(all, before)
 	var changes []Change
+	var ended []store.Login
 	for id, login := range all {
 		if before[id] == now[id] {
 			continue
@@ -184,12 +185,21 @@ func (s *Service) sync(ctx context.Context) error {
 				change := Change{c.ID, login.Principal, before[id].Identity != now[id].Identity, now[id].Account != ""}
 				c.apply(change)
 				changes = append(changes, change)
+				if change.Replaced && login.Principal != "" && before[id].Identity != "" {
+					ended = append(ended, before[id])
+				}
 			}
 		}
 	}
 	s.mu.Unlock()
 	if changes != nil {
 		s.Changed(ctx, changes)
+	}
+	// Until just now, this process could store lists by a login that another had deleted.
+	for _, login := range ended {
+		if err := s.Store.DeleteLoginSnapshots(context.WithoutCancel(ctx), s.snapshots(login.Principal, login.Identity)); err != nil {
+			s.Log.Warn("cannot delete the lists of a login that has ended", "error", err)
+		}
 	}
 	return nil
 }
@@ -228,6 +238,10 @@ func (s *Service) Reset(ctx context.Context) error {
 
 // mark is in the name of each snapshot that is a principal's own.
 func (s *Service) mark(principal string) string { return s.digest("principal", principal) }
+
+func (s *Service) snapshots(principal, identity string) string {
+	return s.mark(principal) + "/" + identity
+}
 
 // digest is keyed, since it is stored and its parts may hold credentials.
 func (s *Service) digest(parts ...any) string {

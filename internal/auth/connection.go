@@ -100,7 +100,7 @@ func (c *Connection) Fingerprint() string {
 
 // Snapshots names the snapshots of a principal's present login.
 func (c *Connection) Snapshots(principal string) string {
-	return c.service.mark(principal) + "/" + c.Account(principal).identity
+	return c.service.snapshots(principal, c.Account(principal).identity)
 }
 
 // Account returns the account that a principal uses now.

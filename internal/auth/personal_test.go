@@ -103,16 +103,33 @@ func TestTwoPrincipalsReachTheUpstreamAsThemselves(t *testing.T) {
 	mcptest.Contains(t, bob.open(bobLink), "has expired")
 	mcptest.Eventually(t, "the sessions' end", func() bool { return strings.Count(broker.Log(), "session stopped") >= 2 })
 	broker.Stop()
-	db, err := sql.Open("sqlite", filepath.Join(setup.StateDir, "state.db"))
-	equal(t, "opening the store", err, nil)
-	defer db.Close()
 	for _, table := range []string{"logins", "login_links", "plugin_state", "snapshots"} {
-		var rows int
-		equal(t, table, db.QueryRow("SELECT count(*) FROM "+table).Scan(&rows), nil)
-		equal(t, "rows of "+table, rows, 0)
+		equal(t, "rows of "+table, rows(t, setup, table), 0)
 	}
 	equal(t, "a link in the log or events", linkPattern.FindString(broker.Log()+setup.Run("events", "--json").OK()), "")
 	noCanary(t, setup, broker.Log())
+}
+
+func rows(t *testing.T, setup *mcptest.Setup, table string) (n int) {
+	t.Helper()
+	db, err := sql.Open("sqlite", filepath.Join(setup.StateDir, "state.db")+"?_pragma=busy_timeout(10000)")
+	equal(t, "opening the store", err, nil)
+	defer db.Close()
+	equal(t, table, db.QueryRow("SELECT count(*) FROM "+table).Scan(&n), nil)
+	return n
+}
+
+func TestAPersonsListsEndWithTheirLogin(t *testing.T) {
+	t.Parallel()
+	setup := newSetup(t, mcptest.Servers{"a": mcptest.NewUpstream(t).HTTP().With("auth", mcptest.Object{"plugin": "bearer", "per": "principal"})})
+	_, ann, _ := people(t, setup)
+	link := ann.link("a__echo")
+	ann.press(link, "connect", nil)
+	ann.press(link, "answer", url.Values{"answer.token": {"anns-token"}})
+	mcptest.Eventually(t, "ann's lists", func() bool { return rows(t, setup, "snapshots") > 0 })
+	before := rows(t, setup, "snapshot_uses")
+	ann.press(link, "disconnect", nil)
+	equal(t, "logins with lists", rows(t, setup, "snapshot_uses"), before-1)
 }
 
 func TestARevocationEndsTheLinksThatItsTokenWasGiven(t *testing.T) {

@@ -71,6 +71,15 @@ func (s *Store) DeletePrincipalLogins(ctx context.Context, principal, mark strin
 	))
 }
 
+// DeleteLoginSnapshots removes the snapshots whose fingerprints end with a login's name.
+func (s *Store) DeleteLoginSnapshots(ctx context.Context, name string) error {
+	pattern := []any{"%" + name}
+	return s.failed("delete a login's snapshots", s.writeAll(ctx,
+		statement{`DELETE FROM snapshots WHERE fingerprint LIKE $1`, pattern},
+		statement{`DELETE FROM snapshot_uses WHERE fingerprint LIKE $1`, pattern},
+	))
+}
+
 // A LoginLink lets a browser log in to one principal's account.
 type LoginLink struct {
 	// Digest is that of the link's secret.
