@@ -25,13 +25,14 @@ bench: build
 	go build -o bin/bench ./internal/bench
 	bin/bench -wfmcp bin/wfmcp -url "$(URL)"
 
+# The linter "unused" does not know that a go:wasmexport function is called.
 lint:
 	go vet ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(GUESTS)
 	GOOS=darwin go vet ./...
 	GOOS=windows go vet ./...
 	$(GOLANGCI_LINT) run ./...
-	GOOS=wasip1 GOARCH=wasm $(GOLANGCI_LINT) run $(GUESTS)
+	GOOS=wasip1 GOARCH=wasm $(GOLANGCI_LINT) run --disable unused $(GUESTS)
 
 # Rebuilds the embedded plugin modules whose sources have changed.
 generate:
