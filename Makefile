@@ -2,6 +2,8 @@
 
 GOLANGCI_LINT ?= golangci-lint
 GUESTS := ./pdk/... ./plugins/... ./examples/plugins/...
+# The packages that have files for one system only. `make dist` builds all for each.
+BY_SYSTEM := $(addprefix ./internal/,daemon frontend process sandbox wire)
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
@@ -29,8 +31,8 @@ bench: build
 lint:
 	go vet ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(GUESTS)
-	GOOS=darwin go vet ./...
-	GOOS=windows go vet ./...
+	GOOS=darwin go vet $(BY_SYSTEM)
+	GOOS=windows go vet $(BY_SYSTEM)
 	$(GOLANGCI_LINT) run ./...
 	GOOS=wasip1 GOARCH=wasm $(GOLANGCI_LINT) run --disable unused $(GUESTS)
 

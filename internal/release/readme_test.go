@@ -32,7 +32,12 @@ func shell(t *testing.T, dir string, env []string, script string) string {
 	}
 	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
-	return mcptest.Run(t, cmd).OK()
+	// With no deadline but the test's, since these compile the whole program.
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s\n%v:\n%s", script, err, out)
+	}
+	return string(out)
 }
 
 // Those of the first block run in the checkout, but for `make test`, which is

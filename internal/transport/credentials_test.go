@@ -58,7 +58,7 @@ func TestEachSessionHasItsOwnCredentials(t *testing.T) {
 	good, stale, none := dialAs(t, d, as("good-token")), dialAs(t, d, as("stale-token")), dialAs(t, d, as(""))
 	good.handshake()
 	stale.request(1, "initialize", initializeParams)
-	stale.expectFailed(1, transport.Unauthorized, "(unknown Bearer [redacted])")
+	stale.expectFailed(1, transport.Unauthorized, "(unknown [redacted])")
 	none.request(1, "initialize", initializeParams)
 	if text := none.expectFailed(1, transport.Unauthorized, ""); text != loginNeeded {
 		t.Errorf("the caller is told %q", text)
@@ -70,7 +70,7 @@ func TestEachSessionHasItsOwnCredentials(t *testing.T) {
 	} {
 		d := newDialer(t, builtinPlugin(settings.Plugin), settings)
 		dialAs(t, d, as("good-token")).handshake()
-		expectDialError(t, d, as("stale-token"), transport.Unauthorized, "(unknown Bearer [redacted])")
+		expectDialError(t, d, as("stale-token"), transport.Unauthorized, "(unknown [redacted])")
 		if text := expectDialError(t, d, as(""), transport.Unauthorized, ""); text != loginNeeded {
 			t.Errorf("over %s the caller is told %q", settings.Plugin, text)
 		}
