@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -20,7 +21,10 @@ func main() {
 	// A client that has closed its pipes must not cut the clean-up short.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "wfmcp:", plainText(err.Error()))
+		// A reader such as head, which has seen enough, needs no telling.
+		if write, ok := errors.AsType[*os.PathError](err); !ok || write.Path != os.Stdout.Name() || !errors.Is(err, syscall.EPIPE) {
+			fmt.Fprintln(os.Stderr, "wfmcp:", plainText(err.Error()))
+		}
 		os.Exit(1)
 	}
 }
