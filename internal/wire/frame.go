@@ -144,7 +144,4 @@ func (r *LineReader) Next() (*Message, error) {
 	}
 }
 
-// Buffered reports whether more input has been read already.
-func (r *LineReader) Buffered() bool { return r.in.Buffered() > 0 }
-
 const byteOrderMark = "\ufeff"
