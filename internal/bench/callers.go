@@ -32,36 +32,79 @@ func lineCaller(w io.Writer, r io.Reader) caller {
 	}
 }
 
-func httpCaller(ctx context.Context, url string) caller {
-	client := &http.Client{Transport: new(http.Transport), Timeout: time.Minute}
+// An httpClient has connections of its own, and keeps the session that it is given.
+type httpClient struct {
+	ctx    context.Context
+	url    string
+	client *http.Client
+	header http.Header
+}
+
+func newHTTPClient(ctx context.Context, url, token string) *httpClient {
 	header := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-	return func(m *wire.Message) (*wire.Message, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(m.Bytes()))
-		if err != nil {
-			return nil, err
-		}
-		request.Header = header.Clone()
-		response, err := client.Do(request)
-		if err != nil {
-			return nil, err
-		}
-		defer response.Body.Close()
-		if m.Method == protocol.Initialize {
-			header[protocol.SessionHeader], header[protocol.VersionHeader] = response.Header[protocol.SessionHeader], []string{protocol.LatestLegacy}
-		}
-		if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
-			return replies.ReadAll(response.Body, response.ContentLength)
-		}
-		var last *wire.Message
-		events := wire.NewEventReader(response.Body, replies)
-		for event, err := events.Next(); err == nil; event, err = events.Next() {
-			last = cmp.Or(event.Data, last)
-		}
-		if last == nil {
-			return nil, errors.New("the stream held no reply")
-		}
-		return last, nil
+	if token != "" {
+		header.Set("Authorization", "Bearer "+token)
 	}
+	return &httpClient{ctx, url, &http.Client{Transport: &http.Transport{ResponseHeaderTimeout: time.Minute}}, header}
+}
+
+func (c *httpClient) do(method string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(c.ctx, method, c.url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = c.header.Clone()
+	return c.client.Do(request)
+}
+
+func (c *httpClient) call(m *wire.Message) (*wire.Message, error) {
+	response, err := c.do(http.MethodPost, m.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if m.Method == protocol.Initialize {
+		c.header[protocol.SessionHeader], c.header[protocol.VersionHeader] = response.Header[protocol.SessionHeader], []string{protocol.LatestLegacy}
+	}
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
+		return replies.ReadAll(response.Body, response.ContentLength)
+	}
+	var last *wire.Message
+	events := wire.NewEventReader(response.Body, replies)
+	for event, err := events.Next(); err == nil; event, err = events.Next() {
+		last = cmp.Or(event.Data, last)
+	}
+	if last == nil {
+		return nil, errors.New("the stream held no reply")
+	}
+	return last, nil
+}
+
+func httpCaller(ctx context.Context, url string) caller { return newHTTPClient(ctx, url, "").call }
+
+func clientInfo() []byte { return wire.Object("name", "bench", "version", "1") }
+
+// greet shakes hands as a legacy client.
+func (call caller) greet() error {
+	hello := wire.Object("protocolVersion", protocol.LatestLegacy, "capabilities", protocol.Empty(), "clientInfo", clientInfo())
+	reply, err := call(wire.NewRequest(protocol.Initialize, hello))
+	if err != nil {
+		return err
+	} else if reply.Result() == nil {
+		return fmt.Errorf("initialize failed: %.200s", reply.Bytes())
+	}
+	_, err = call(wire.NewNotification(protocol.Initialized, nil))
+	return err
+}
+
+func listRequest() *wire.Message { return wire.NewRequest(protocol.Tools.Method(), nil) }
+
+// open shakes hands, and returns the list of tools.
+func (call caller) open() (*wire.Message, error) {
+	if err := call.greet(); err != nil {
+		return nil, err
+	}
+	return call(listRequest())
 }
 
 // A subject is one way to reach the upstream.
@@ -72,17 +115,11 @@ type subject struct {
 }
 
 func (s *subject) connect(w workload, dial func() caller) error {
-	hello := wire.Object("protocolVersion", protocol.LatestLegacy, "capabilities", protocol.Empty(), "clientInfo", wire.Object("name", "bench", "version", "1"))
 	for range w.callers {
 		call := dial()
-		var reply *wire.Message
-		for _, m := range []*wire.Message{
-			wire.NewRequest(protocol.Initialize, hello), wire.NewNotification(protocol.Initialized, nil), wire.NewRequest(protocol.Tools.Method(), nil),
-		} {
-			var err error
-			if reply, err = call(m); err != nil {
-				return err
-			}
+		reply, err := call.open()
+		if err != nil {
+			return err
 		}
 		for tool := range wire.Elements(reply.Get("result", "tools")) {
 			if name := wire.String(wire.Get(tool, "name")); strings.HasSuffix(name, w.tool) {

@@ -1,5 +1,6 @@
 // Command bench measures tool calls made directly, through wfmcp, and through a
-// plain proxy on go-sdk's typed client and server. docs/performance.md has the method.
+// plain proxy on go-sdk's typed client and server; and wfmcp's start, memory and
+// lists at scale. docs/performance.md has the method.
 package main
 
 import (
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
@@ -29,9 +31,9 @@ var workloads = []workload{
 }
 
 type settings struct {
-	binary, url string
-	rounds      int
-	burst       time.Duration
+	binary, url, rows string
+	rounds            int
+	burst             time.Duration
 }
 
 func main() {
@@ -39,6 +41,7 @@ func main() {
 	var s settings
 	flag.StringVar(&s.binary, "wfmcp", "bin/wfmcp", "the binary to measure")
 	flag.StringVar(&s.url, "url", "", "another broker on loopback, whose server is the command `bench upstream`")
+	flag.StringVar(&s.rows, "rows", strings.Join(rowNames(), ","), "what to measure")
 	flag.IntVar(&s.rounds, "rounds", 5, "bursts for each figure")
 	flag.DurationVar(&s.burst, "burst", 500*time.Millisecond, "the length of one burst")
 	flag.Parse()
@@ -46,7 +49,9 @@ func main() {
 	var err error
 	switch flag.Arg(0) {
 	case "upstream":
-		err = serveUpstream(flag.Arg(1))
+		err = serveUpstream(flag.Arg(1), plainTools())
+	case "service":
+		err = serveService(flag.Arg(1), flag.Arg(2))
 	case "proxy":
 		err = serveProxy(ctx, flag.Arg(1), flag.Arg(2))
 	default:
@@ -57,7 +62,51 @@ func main() {
 	}
 }
 
+// A row is what the flag -rows picks.
+type row struct {
+	name    string
+	measure func(*site) error
+}
+
+const callsRow = "calls"
+
+var scaleRows = []row{
+	{"start", measureStart}, {"first-call", measureFirstCall}, {"memory", measureMemory},
+	{"catalog", measureCatalog}, {"sessions", measureSessions},
+}
+
+func rowNames() []string {
+	names := []string{callsRow}
+	for _, r := range scaleRows {
+		names = append(names, r.name)
+	}
+	return names
+}
+
 func (s settings) report(ctx context.Context) error {
+	picked := strings.Split(s.rows, ",")
+	for _, name := range picked {
+		if !slices.Contains(rowNames(), name) {
+			return fmt.Errorf("-rows: there is no row %q; choose among %s", name, strings.Join(rowNames(), ", "))
+		}
+	}
+	if slices.Contains(picked, callsRow) {
+		if err := s.reportCalls(ctx); err != nil {
+			return err
+		}
+	}
+	for _, r := range scaleRows {
+		if !slices.Contains(picked, r.name) {
+			continue
+		}
+		if err := s.visit(ctx, r); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+	}
+	return nil
+}
+
+func (s settings) reportCalls(ctx context.Context) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "WORKLOAD\tTHROUGH\tCALLS/S\tMEDIAN\tP99")
 	for _, w := range workloads {

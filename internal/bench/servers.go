@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -37,21 +38,27 @@ func listen(handler http.Handler) error {
 	return http.Serve(listener, handler)
 }
 
-// serveUpstream is a server that does as little as it can.
-func serveUpstream(link string) error {
-	const line = "  {\"level\": \"info\", \"message\": \"a line of a log, with quotes to escape\"}\n"
-	document := wire.NewResult(nil, textResult(wire.Quote(strings.Repeat(line, largeSize/len(line)+1)[:largeSize])))
+func plainTools() [][]byte {
 	tool := func(name string) []byte {
 		return wire.Object("name", name, "inputSchema", wire.Object("type", "object"))
 	}
+	return [][]byte{tool(smallTool), tool(largeTool)}
+}
+
+// serveUpstream is a server that does as little as it can.
+func serveUpstream(link string, tools [][]byte) error {
+	const line = "  {\"level\": \"info\", \"message\": \"a line of a log, with quotes to escape\"}\n"
+	document := sync.OnceValue(func() *wire.Message {
+		return wire.NewResult(nil, textResult(wire.Quote(strings.Repeat(line, largeSize/len(line)+1)[:largeSize])))
+	})
 	reply := func(m *wire.Message) *wire.Message {
 		switch {
 		case m.Name() == largeTool:
-			return document.WithID(m.ID())
+			return document().WithID(m.ID())
 		case m.Method == protocol.CallTool:
 			return wire.NewResult(m.ID(), textResult(wire.Get(m.Arguments(), "text")))
 		case m.Method == protocol.Tools.Method():
-			return wire.NewResult(m.ID(), wire.Object("tools", wire.Array([][]byte{tool(smallTool), tool(largeTool)})))
+			return wire.NewResult(m.ID(), wire.Object("tools", wire.Array(tools)))
 		case m.Method == protocol.Initialize:
 			return wire.NewResult(m.ID(), wire.Object("protocolVersion", protocol.LatestLegacy,
 				"capabilities", []byte(`{"tools":{}}`), "serverInfo", wire.Object("name", "bench", "version", "1")))
