@@ -40,6 +40,9 @@ type Options struct {
 	// StateDir holds the catalog, events and compiled plugins, and may be shared
 	// with other processes. It defaults to the folder that the command uses.
 	StateDir string
+	// Store is the URL of a PostgreSQL database, through which replicas of one
+	// config share their state. StateDir then holds only what is local.
+	Store string
 	// Log takes the log, a line a Write. Nil discards it.
 	Log io.Writer
 }
@@ -51,7 +54,7 @@ type Host struct{ app *app.App }
 // New builds a broker. It starts no server until one is needed, and ctx governs
 // only the building.
 func New(ctx context.Context, c Config, options Options) (*Host, error) {
-	a, err := app.New(ctx, app.Options{Config: c.get(), StateDir: options.StateDir, Log: options.Log})
+	a, err := app.New(ctx, app.Options{Config: c.get(), StateDir: options.StateDir, Store: options.Store, Log: options.Log})
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (g *globals) completing(list func(*cobra.Command, *app.App, string) []strin
 			return nil, cobra.ShellCompDirectiveError
 		}
 		c.Sinks = nil
-		broker, err := app.New(cmd.Context(), app.Options{Config: c, StateDir: g.stateDir})
+		broker, err := app.New(cmd.Context(), app.Options{Config: c, StateDir: g.stateDir, Store: g.store})
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveError
 		}

@@ -86,7 +86,7 @@ func (f *connectFlags) locate() (_ daemon.Place, err error) {
 			return daemon.Place{}, err
 		}
 	}
-	return daemon.Locate(f.config, f.stateDir)
+	return daemon.Locate(f.config, f.stateDir, f.store)
 }
 
 func (f *connectFlags) attach(cmd *cobra.Command, place daemon.Place) error {
@@ -98,6 +98,8 @@ func (f *connectFlags) attach(cmd *cobra.Command, place daemon.Place) error {
 		broker := exec.Command(self, "connect", "--as-broker", "--config="+f.config, "--state-dir="+f.stateDir,
 			"--log-level="+f.logLevel, "--http="+f.wanted.HTTP, fmt.Sprint("--linger=", f.linger),
 			fmt.Sprint("--admin=", f.wanted.Admin), fmt.Sprint("--admin-exec=", f.wanted.AdminExec))
+		// Not as a flag, which every user of the machine could read.
+		broker.Env = append(os.Environ(), store.URLVariable+"="+f.store)
 		// Not this client's folder, or a config would mean what the first client made of it.
 		if _, err := os.Stat(f.config); err == nil {
 			broker.Dir = config.Workspace(f.config)

@@ -41,7 +41,7 @@ func eventsCommand(g *globals) *cobra.Command {
 			for _, kind := range kinds {
 				filter.Kinds = append(filter.Kinds, events.Kind(kind))
 			}
-			return app.ReadEvents(cmd.Context(), g.stateDir, filter, follow, func(page events.Page) error {
+			return app.ReadEvents(cmd.Context(), g.options(cmd, nil), filter, follow, func(page events.Page) error {
 				if page.Missed > 0 {
 					warn(cmd, "%d events left the history before they could be shown", page.Missed)
 				}

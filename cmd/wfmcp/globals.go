@@ -10,20 +10,23 @@ import (
 
 	"github.com/wfmcp/wfmcp/internal/app"
 	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/store"
 )
 
 // globals are the flags that every command takes.
 type globals struct {
-	config, stateDir, logLevel string
+	config, stateDir, store, logLevel string
 }
 
 func (g *globals) bind(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.config, "config", "", "config `FILE`: wfmcp's own or an MCP client's (also WFMCP_CONFIG)")
 	flags.StringVar(&g.stateDir, "state-dir", "", "`DIR` for the catalog, events and compiled plugins (also WFMCP_STATE_DIR)")
+	flags.StringVar(&g.store, "store", "", "keep state in the PostgreSQL database at `URL`, and not in the state folder (also WFMCP_STORE)")
 	flags.StringVar(&g.logLevel, "log-level", "", "`LEVEL` of the log on stderr: trace, debug, info, warn, error or off")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		g.config, g.stateDir = cmp.Or(g.config, os.Getenv("WFMCP_CONFIG")), cmp.Or(g.stateDir, os.Getenv("WFMCP_STATE_DIR"))
+		g.store = cmp.Or(g.store, os.Getenv(store.URLVariable))
 		if g.logLevel != "" && hclog.LevelFromString(g.logLevel) == hclog.NoLevel {
 			return fmt.Errorf("--log-level %q: use trace, debug, info, warn, error or off", g.logLevel)
 		}
@@ -59,7 +62,7 @@ func (g *globals) load(needed need) (*config.Config, error) {
 }
 
 func (g *globals) options(cmd *cobra.Command, c *config.Config) app.Options {
-	return app.Options{Config: c, StateDir: g.stateDir, Log: cmd.ErrOrStderr(), LogLevel: g.logLevel}
+	return app.Options{Config: c, StateDir: g.stateDir, Store: g.store, Log: cmd.ErrOrStderr(), LogLevel: g.logLevel}
 }
 
 // run returns the body of a command that uses a broker for a moment. Such a

@@ -66,7 +66,7 @@ func (r *Registry) Load(ctx context.Context, file *config.Config) (*State, error
 	defer r.mu.Unlock()
 	merged := *file
 	merged.Connections, merged.Secrets, merged.Warnings = nil, nil, nil
-	s := &State{Config: &merged, file: file, scope: "config:" + file.Path, records: map[string]*record{}}
+	s := &State{Config: &merged, file: file, scope: "config:" + r.store.ConfigName(file.Path), records: map[string]*record{}}
 	if err := r.sow(ctx, s); err != nil {
 		return nil, err
 	}

@@ -51,6 +51,8 @@ type Options struct {
 	Config *config.Config
 	// StateDir is the platform's usual folder where it is empty.
 	StateDir string
+	// Store is the URL of a PostgreSQL database. Without one the store is in StateDir.
+	Store string
 	// Log takes the log's lines. It may be nil.
 	Log io.Writer
 	// LogLevel overrides the config's.
@@ -115,12 +117,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 		}
 	}()
 	a.log = newLogger(o, a.secrets)
-	if o.StateDir == "" {
-		if o.StateDir, err = store.DefaultDir(); err != nil {
-			return nil, err
-		}
-	}
-	if a.store, err = store.Open(ctx, o.StateDir); err != nil {
+	if a.store, err = openStore(ctx, &o); err != nil {
 		return nil, err
 	}
 	a.onClose(func() {
@@ -132,6 +129,9 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	limits := o.Config.Limits
 	a.events = events.New(events.Options{Store: a.store, History: limits.EventHistory, Logger: a.log})
 	a.onClose(a.events.Close)
+	if a.store.Shared() {
+		a.keepSecret("store", a.store.Secrets()...)
+	}
 
 	a.engine = sandbox.NewEngine(sandbox.Options{
 		CacheDir: filepath.Join(o.StateDir, "cache"), Logger: a.log, Memory: limits.PluginMemory, Timeout: limits.PluginTimeout,

@@ -5,18 +5,12 @@ import (
 
 	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/events"
-	"github.com/wfmcp/wfmcp/internal/store"
 )
 
-// ReadEvents shows the latest events that a state folder holds, and with follow
+// ReadEvents shows the latest events that the options' store holds, and with follow
 // the later ones too, until ctx ends. It needs no config and starts no broker.
-func ReadEvents(ctx context.Context, stateDir string, filter events.Filter, follow bool, show func(events.Page) error) (err error) {
-	if stateDir == "" {
-		if stateDir, err = store.DefaultDir(); err != nil {
-			return err
-		}
-	}
-	history, err := store.Open(ctx, stateDir)
+func ReadEvents(ctx context.Context, o Options, filter events.Filter, follow bool, show func(events.Page) error) error {
+	history, err := openStore(ctx, &o)
 	if err != nil {
 		return err
 	}

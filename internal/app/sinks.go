@@ -26,7 +26,7 @@ func (a *App) defineSinks() {
 		if err != nil {
 			d.Problem, d.Fingerprint = err.Error(), a.fingerprint(s, err.Error())
 		} else {
-			scope := vault.Scope{Plugin: "sink/" + s.Plugin, Connection: s.Name, Destination: a.config.Path}
+			scope := vault.Scope{Plugin: "sink/" + s.Plugin, Connection: s.Name, Destination: a.store.ConfigName(a.config.Path)}
 			d.Plugin, d.Config, d.Fingerprint = p, p.Grants.File.Anchor(s.Config, s.Workspace, s.Home), a.fingerprint(s, p.Digest, p.Grants)
 			d.Access = guest.Access{KeyValue: a.vault.Plain(scope), Secret: a.vault.Secret(scope)}
 		}

@@ -35,14 +35,14 @@ type Place struct {
 	alive, starting string
 }
 
-// Locate returns the place for two absolute paths, and makes its folders.
-func Locate(configPath, stateDir string) (Place, error) {
+// Locate returns the place for two absolute paths and a store's URL, if any, and makes its folders.
+func Locate(configPath, stateDir, store string) (Place, error) {
 	dir := filepath.Join(stateDir, "run")
 	if err := privateDir(dir); err != nil {
 		return Place{}, err
 	}
 	dir = resolved(dir)
-	name := fmt.Sprintf("%.8x", sha256.Sum256([]byte(resolved(configPath)+"\x00"+dir)))
+	name := fmt.Sprintf("%.8x", sha256.Sum256([]byte(resolved(configPath)+"\x00"+dir+"\x00"+store)))
 	stem := filepath.Join(dir, name)
 	p := Place{Log: stem + ".log", socket: stem + ".sock", alive: stem + ".lock", starting: stem + ".start"}
 	if len(p.socket) <= maxSocketPath {

@@ -39,7 +39,7 @@ func newRig(t *testing.T, servers mcptest.Servers, settings ...mcptest.Object) *
 	t.Parallel()
 	r := &rig{Setup: mcptest.NewSetup(t, servers, settings...), t: t}
 	var err error
-	r.place, err = Locate(r.ConfigPath, r.StateDir)
+	r.place, err = Locate(r.ConfigPath, r.StateDir, "")
 	check(t, err)
 	t.Cleanup(r.awaitExit)
 	return r
@@ -179,7 +179,7 @@ func TestProfilesArePerClientAndHTTPIsShared(t *testing.T) {
 }
 
 func TestALongStateFolderStillGetsASocket(t *testing.T) {
-	place, err := Locate("/config.yaml", filepath.Join(t.TempDir(), strings.Repeat("long", 30)))
+	place, err := Locate("/config.yaml", filepath.Join(t.TempDir(), strings.Repeat("long", 30)), "")
 	check(t, err)
 	server, err := place.Claim(t.Context(), time.Millisecond)
 	check(t, err)
@@ -209,7 +209,7 @@ func TestAFolderThatOthersCanOpenIsRefused(t *testing.T) {
 	}
 	dir := filepath.Join(t.TempDir(), "run")
 	check(t, errors.Join(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o755)))
-	if _, err := Locate("/config.yaml", filepath.Dir(dir)); err == nil || !strings.Contains(err.Error(), "chmod 700") {
+	if _, err := Locate("/config.yaml", filepath.Dir(dir), ""); err == nil || !strings.Contains(err.Error(), "chmod 700") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,10 +8,12 @@ import (
 )
 
 const (
-	// pollInterval leaves a watcher most of a second to act on a change.
-	pollInterval = 250 * time.Millisecond
+	// quickPoll leaves a watcher most of a second to act on a change.
+	quickPoll = 250 * time.Millisecond
+	// slowPoll makes up for notifications that something on the way has swallowed.
+	slowPoll = 5 * time.Second
 	// SpreadTime is long enough for the watchers of a running process to be called.
-	SpreadTime = pollInterval + 150*time.Millisecond
+	SpreadTime = quickPoll + 150*time.Millisecond
 	// unknownVersion differs from every stored one.
 	unknownVersion = -1
 )
@@ -23,17 +25,26 @@ func (s *Store) change(ctx context.Context, topic string, fn func(*sql.Tx) error
 	err := s.write(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO changes (topic, version) VALUES ($1, 1)
 			ON CONFLICT (topic) DO UPDATE SET version = changes.version + 1`, topic)
+		if err == nil {
+			err = fn(tx)
+		}
 		if err != nil {
 			return err
 		}
-		return fn(tx)
+		return s.database.announce(ctx, tx)
 	})
 	if err == nil {
-		s.watchers.mu.Lock()
-		signal(s.watchers.poke)
-		s.watchers.mu.Unlock()
+		s.watchers.wake(false)
 	}
 	return err
+}
+
+// ordered puts a transaction in order with the writers of a topic, as change does,
+// but tells no watcher. Topics are taken in this order: runs, deployments; and
+// logins, callers, snapshots.
+func ordered(topic string) statement {
+	return statement{`INSERT INTO changes (topic, version) VALUES ($1, 0)
+		ON CONFLICT (topic) DO UPDATE SET version = changes.version`, []any{topic}}
 }
 
 // changeAll is change for a list of statements.
@@ -82,6 +93,9 @@ func (s *Store) Watch(topic string, fn func()) (stop func()) {
 		set.running.Go(func() { s.poll(set.ctx) })
 	}
 	set.all[w] = struct{}{}
+	if s.Shared() {
+		signal(set.poke) // a notification may have come since the version was read
+	}
 	ctx, cancel := context.WithCancel(set.ctx)
 	done := make(chan struct{})
 	set.running.Go(func() {
@@ -106,7 +120,7 @@ func (s *Store) Watch(topic string, fn func()) (stop func()) {
 
 func (s *Store) poll(ctx context.Context) {
 	set := &s.watchers
-	ticker := time.NewTicker(pollInterval)
+	ticker := time.NewTicker(s.database.pollInterval())
 	defer ticker.Stop()
 	for {
 		select {
@@ -139,6 +153,19 @@ func (s *Store) versions(ctx context.Context) (map[string]int64, error) {
 		versions[topic] = version
 		return true, err
 	})
+}
+
+// wake has the poller look now. With missed it calls every watcher, since one may
+// have failed while the database was away, and a standby may have lower versions.
+func (set *watchers) wake(missed bool) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if missed {
+		for w := range set.all {
+			w.seen = unknownVersion
+		}
+	}
+	signal(set.poke)
 }
 
 func (set *watchers) close() {

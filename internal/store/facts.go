@@ -13,6 +13,8 @@ import (
 const (
 	saltKey  = "store/salt"
 	saltSize = 32
+	// configKey holds the path that the config had before the store was moved.
+	configKey = "store/config"
 )
 
 // Fact returns the value kept under key, or "" if there is none.

@@ -8,13 +8,8 @@ import (
 	"time"
 
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver"
-	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
 )
-
-// riverDriver is the one place that knows which database River is on.
-func (s *Store) riverDriver() riverdriver.Driver[*sql.Tx] { return riversqlite.New(s.db) }
 
 // runJob is the job of a run.
 type runJob struct {
@@ -35,21 +30,28 @@ func (s *Store) jobClient(ctx context.Context) (*river.Client[*sql.Tx], error) {
 	if s.jobs.client != nil {
 		return s.jobs.client, nil
 	}
-	quiet := slog.New(slog.DiscardHandler)
-	migrator, err := rivermigrate.New(s.riverDriver(), &rivermigrate.Config{Logger: quiet})
-	if err != nil {
-		return nil, err
+	current, err := s.jobsAreCurrent(ctx)
+	if err == nil && !current {
+		err = s.migrateJobs(ctx)
 	}
-	unlock, err := lockSchema(ctx, s.path)
+	if err == nil {
+		s.jobs.client, err = river.NewClient(s.database.river(), &river.Config{Logger: quiet()})
+	}
+	return s.jobs.client, err
+}
+
+func (s *Store) migrateJobs(ctx context.Context) error {
+	migrator, err := rivermigrate.New(s.database.river(), &rivermigrate.Config{Logger: quiet()})
 	if err != nil {
-		return nil, err
+		return err
+	}
+	unlock, err := s.database.lockSchema(ctx)
+	if err != nil {
+		return err
 	}
 	defer unlock()
-	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
-		return nil, err
-	}
-	s.jobs.client, err = river.NewClient(s.riverDriver(), &river.Config{Logger: quiet})
-	return s.jobs.client, err
+	_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	return err
 }
 
 // replaceJob gives a run the job that its status calls for: an available one if
@@ -96,7 +98,7 @@ func (s *Store) WorkRuns(ctx context.Context, queues []string, parallel int, log
 		}
 		return nil
 	}))
-	client, err := river.NewClient(s.riverDriver(), config)
+	client, err := river.NewClient(s.database.river(), config)
 	if err == nil {
 		err = client.Start(context.WithoutCancel(ctx))
 	}

@@ -63,7 +63,7 @@ func (s *Store) DeleteAllLogins(ctx context.Context) error {
 // snapshots whose fingerprints hold the mark, which is of hex digits.
 func (s *Store) DeletePrincipalLogins(ctx context.Context, principal, mark string) error {
 	pattern := []any{"%" + mark + "%"}
-	return s.failed("delete a principal's logins", s.changeAll(ctx, LoginsTopic,
+	return s.failed("delete a principal's logins", s.changeAll(ctx, LoginsTopic, ordered(CallersTopic), ordered(snapshotsTopic),
 		statement{`DELETE FROM logins WHERE principal = $1 AND principal <> ''`, []any{principal}},
 		statement{`DELETE FROM login_links WHERE principal = $1`, []any{principal}},
 		statement{`DELETE FROM snapshots WHERE fingerprint LIKE $1`, pattern},
@@ -74,7 +74,7 @@ func (s *Store) DeletePrincipalLogins(ctx context.Context, principal, mark strin
 // DeleteLoginSnapshots removes the snapshots whose fingerprints end with a login's name.
 func (s *Store) DeleteLoginSnapshots(ctx context.Context, name string) error {
 	pattern := []any{"%" + name}
-	return s.failed("delete a login's snapshots", s.writeAll(ctx,
+	return s.failed("delete a login's snapshots", s.writeAll(ctx, ordered(snapshotsTopic),
 		statement{`DELETE FROM snapshots WHERE fingerprint LIKE $1`, pattern},
 		statement{`DELETE FROM snapshot_uses WHERE fingerprint LIKE $1`, pattern},
 	))
@@ -91,7 +91,7 @@ type LoginLink struct {
 // PutLoginLink adds a link, unless its principal has been revoked meanwhile, and
 // removes those that have expired.
 func (s *Store) PutLoginLink(ctx context.Context, l LoginLink) error {
-	return s.failed("write a login link", s.writeAll(ctx,
+	return s.failed("write a login link", s.writeAll(ctx, ordered(CallersTopic),
 		statement{`DELETE FROM login_links WHERE expires <= $1`, []any{time.Now().UnixMilli()}},
 		statement{`INSERT INTO login_links (digest, connection_id, account, principal, expires) VALUES ($1, $2, $3, $4, $5)`,
 			[]any{l.Digest, l.Connection, l.Account, l.Principal, l.Expires.UnixMilli()}},
@@ -115,7 +115,7 @@ func (s *Store) LoginLink(ctx context.Context, digest string) (l LoginLink, foun
 // LeaseAccount takes or extends the lease on an account, unless another holder's
 // is still running. It lapses by itself, should the holder die.
 func (s *Store) LeaseAccount(ctx context.Context, account, holder string, life time.Duration) (held bool, err error) {
-	now := time.Now()
+	now := s.Now()
 	err = s.db.QueryRowContext(ctx, `INSERT INTO account_leases (account, holder, expires) VALUES ($1, $2, $3)
 		ON CONFLICT (account) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
 		WHERE account_leases.holder = excluded.holder OR account_leases.expires <= $4 RETURNING holder`,

@@ -2,82 +2,96 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
+	"github.com/riverqueue/river/riverdriver"
 )
 
+// migrationFiles are numbered from 1 without gaps. One that has been released never changes.
+//
 //go:embed migrations/*.sql
 var migrationFiles embed.FS
 
 const (
 	// lockWait bounds the wait for another process's migration.
-	lockWait  = time.Minute
-	lockRetry = 5 * time.Millisecond
+	lockWait = time.Minute
+	// The tables in which this package and River note their migrations.
+	versionTable, riverVersionTable = goose.DefaultTablename, "river_migration"
 )
 
 // ErrNewer means that a later version of wfmcp has migrated the store.
 var ErrNewer = errors.New("it was written by a newer version of wfmcp")
 
 func (s *Store) migrate(ctx context.Context) error {
-	files, err := fs.Sub(migrationFiles, "migrations")
-	if err != nil {
+	if current, err := s.isCurrent(ctx); current || err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, s.db, files, goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	sources := provider.ListSources()
-	latest := sources[len(sources)-1].Version
-	if current, err := s.isCurrent(ctx, latest); current || err != nil {
-		return err
-	}
-
-	unlock, err := lockSchema(ctx, s.path)
+	unlock, err := s.database.lockSchema(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if current, err := s.isCurrent(ctx, latest); current || err != nil {
+	if current, err := s.isCurrent(ctx); current || err != nil {
 		return err
 	}
-	// The mode is kept in the file. Two processes that set it at once would fail
-	// rather than wait, so it is done under the lock.
-	if _, err := s.db.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
-		return err
+	var migrations []*goose.Migration
+	for i, name := range matching(migrationFiles, "migrations/*.sql") {
+		text, err := migrationFiles.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		migrations = append(migrations, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, s.database.schema(string(text)))
+			return err
+		}}, nil))
 	}
-	_, err = provider.Up(ctx)
+	provider, err := goose.NewProvider(s.database.dialect(), s.db, nil,
+		goose.WithGoMigrations(migrations...), goose.WithDisableGlobalRegistry(true))
+	if err == nil {
+		_, err = provider.Up(ctx)
+	}
 	return err
 }
 
+func matching(files fs.FS, pattern string) []string {
+	names, _ := fs.Glob(files, pattern) // the patterns are well formed
+	return names
+}
+
 // isCurrent only reads, whereas goose creates its table when asked.
-func (s *Store) isCurrent(ctx context.Context, latest int64) (bool, error) {
-	var tables, version int64
-	err := s.db.QueryRowContext(ctx, `SELECT count(*) FROM sqlite_schema WHERE name = $1`, goose.DefaultTablename).Scan(&tables)
-	if err != nil || tables == 0 {
+func (s *Store) isCurrent(ctx context.Context) (bool, error) {
+	current, err := s.hasVersion(ctx, "schema", versionTable, "version_id", len(matching(migrationFiles, "migrations/*.sql")))
+	if err == nil {
+		_, err = s.jobsAreCurrent(ctx)
+	}
+	return current, err
+}
+
+func (s *Store) jobsAreCurrent(ctx context.Context) (bool, error) {
+	files := s.database.river().GetMigrationFS(riverdriver.MigrationLineMain)
+	return s.hasVersion(ctx, "job queue", riverVersionTable, "version", len(matching(files, "migration/main/*.up.sql")))
+}
+
+func (s *Store) hasVersion(ctx context.Context, part, table, column string, latest int) (bool, error) {
+	if exists, err := s.hasTable(ctx, table); !exists {
 		return false, err
 	}
-	err = s.db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+goose.DefaultTablename).Scan(&version)
+	var version int
+	err := s.db.QueryRowContext(ctx, `SELECT coalesce(max(`+column+`), 0) FROM `+table).Scan(&version)
 	if version > latest {
-		return false, fmt.Errorf("%w (schema %d; this one knows %d); upgrade wfmcp, or give another folder with --state-dir", ErrNewer, version, latest)
+		return false, fmt.Errorf("%w (%s %d; this one knows %d); upgrade wfmcp, or give another store with --state-dir or --store", ErrNewer, part, version, latest)
 	}
 	return version == latest, err
 }
 
-// lockSchema excludes others from creating or migrating the database at path.
-// The system releases the lock if its holder dies.
-func lockSchema(ctx context.Context, path string) (unlock func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, lockWait)
-	defer cancel()
-	lock := flock.New(path+".lock", flock.SetPermissions(0o600))
-	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
-		return nil, fmt.Errorf("take the lock for migrations: %w", err)
-	}
-	return func() { _ = lock.Unlock() }, nil
+func (s *Store) hasTable(ctx context.Context, name string) (bool, error) {
+	var tables int
+	err := s.db.QueryRowContext(ctx, s.database.hasTable(), name).Scan(&tables)
+	return tables > 0, err
 }

@@ -44,7 +44,7 @@ func (s *Store) StateNames(ctx context.Context, scope string) (names []string, e
 func (s *Store) PutState(ctx context.Context, scope StateScope, name string, value []byte) error {
 	write, secret := s.write, 0
 	if scope.Secret {
-		write, secret = s.writeDurably, 1
+		write, secret = s.database.durably, 1
 	}
 	err := write(ctx, func(tx *sql.Tx) error {
 		var entries, bytes, old int
@@ -99,7 +99,7 @@ func (s *Store) ClearSecretState(ctx context.Context) error {
 }
 
 func (s *Store) deleteScopes(ctx context.Context, st statement) error {
-	return s.failed("delete plugin state", s.writeDurably(ctx, func(tx *sql.Tx) error {
+	return s.failed("delete plugin state", s.database.durably(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, st.text, st.args...)
 		return err
 	}))
@@ -111,28 +111,4 @@ func (s *Store) ClaimFact(ctx context.Context, key, value string) (held string, 
 	err = s.db.QueryRowContext(ctx, `INSERT INTO facts (name, value) VALUES ($1, $2)
 		ON CONFLICT (name) DO UPDATE SET value = facts.value RETURNING value`, key, value).Scan(&held)
 	return held, s.failed("write a fact", err)
-}
-
-// writeDurably is write for what must outlast a power failure, such as a
-// refresh token whose predecessor is already spent.
-func (s *Store) writeDurably(ctx context.Context, fn func(*sql.Tx) error) error {
-	conn, err := s.db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = FULL"); err != nil {
-		return err
-	}
-	// Should this fail, the connection's later writes are only slower.
-	defer func() { _, _ = conn.ExecContext(context.WithoutCancel(ctx), "PRAGMA synchronous = NORMAL") }()
-	tx, err := conn.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	if err := fn(tx); err != nil {
-		_ = tx.Rollback()
-		return err
-	}
-	return tx.Commit()
 }

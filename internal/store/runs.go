@@ -39,7 +39,7 @@ type Run struct {
 	Version              int
 	Queue, Status        string
 	Fence                int64
-	// Due is when the lease or the wait ends, if it does.
+	// Due is when the lease or the wait ends, if it does, by Store.Now.
 	Due              time.Time
 	Created, Updated time.Time
 
@@ -59,20 +59,13 @@ type RunStep struct {
 	Data []byte
 }
 
-func dueMillis(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMilli()
-}
-
 // CreateRun stores a run with its job, and drops the finished runs beyond keep.
 func (s *Store) CreateRun(ctx context.Context, r Run, keep int) (Run, error) {
 	client, err := s.jobClient(ctx)
 	if err != nil {
 		return r, s.failed("set up the job queue", err)
 	}
-	r.Fence, r.Created = 1, time.UnixMicro(time.Now().UnixMicro())
+	r.Fence, r.Created = 1, time.UnixMicro(s.Now().UnixMicro())
 	r.Updated = r.Created
 	return r, s.refusedOrFailed("start a run", s.change(ctx, RunsTopic, func(tx *sql.Tx) error {
 		var all, own int
@@ -87,7 +80,7 @@ func (s *Store) CreateRun(ctx context.Context, r Run, keep int) (Run, error) {
 			) AS ranked WHERE place >= $1 OR total > $2 ORDER BY updated DESC LIMIT 1)`, []any{keep, maxFinishedSize}},
 			{`INSERT INTO workflow_runs (id, owner, profile, workflow, version, deployment, queue, status, finished, fence, due, job, size, created, updated)
 				VALUES ($1, $2, $3, $4, $5, $6, $7, $8, FALSE, 1, $9, 0, 0, $10, $10)`,
-				[]any{r.ID, r.Owner, r.Profile, r.Workflow, r.Version, r.Deployment, r.Queue, r.Status, dueMillis(r.Due), r.Created.UnixMicro()}},
+				[]any{r.ID, r.Owner, r.Profile, r.Workflow, r.Version, r.Deployment, r.Queue, r.Status, millisOrZero(r.Due), r.Created.UnixMicro()}},
 			{`INSERT INTO workflow_run_data (run, state, setup) VALUES ($1, $2, $3)`, []any{r.ID, r.State, r.Setup}},
 		} {
 			if err == nil {
@@ -110,12 +103,12 @@ func (s *Store) MoveRun(ctx context.Context, r Run, lapsed bool, steps ...RunSte
 		return r, s.failed("set up the job queue", err)
 	}
 	moved := r
-	moved.Fence, moved.Updated = r.Fence+1, time.UnixMicro(time.Now().UnixMicro())
+	moved.Fence, moved.Updated = r.Fence+1, time.UnixMicro(s.Now().UnixMicro())
 	err = s.change(ctx, RunsTopic, func(tx *sql.Tx) error {
 		var job int64
 		err := tx.QueryRowContext(ctx, `UPDATE workflow_runs SET status = $1, finished = $2, due = $3, updated = $4, fence = fence + 1
 			WHERE id = $5 AND fence = $6 AND (NOT $7 OR due <= $8) RETURNING job`,
-			r.Status, r.Finished(), dueMillis(r.Due), moved.Updated.UnixMicro(), r.ID, r.Fence, lapsed, moved.Updated.UnixMilli()).Scan(&job)
+			r.Status, r.Finished(), millisOrZero(r.Due), moved.Updated.UnixMicro(), r.ID, r.Fence, lapsed, moved.Updated.UnixMilli()).Scan(&job)
 		if errors.Is(err, sql.ErrNoRows) {
 			return refusal{ErrFenced}
 		}

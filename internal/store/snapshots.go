@@ -10,6 +10,8 @@ import (
 )
 
 const (
+	// snapshotsTopic only orders writers: a process lists what it has found itself.
+	snapshotsTopic = "snapshots"
 	// maxProfiles is how many snapshots one fingerprint keeps: the latest.
 	maxProfiles = 16
 	// snapshotLife is how long a fingerprint's snapshots outlast their last use.
@@ -43,7 +45,7 @@ func (s *Store) PutSnapshot(ctx context.Context, snap Snapshot) error {
 		snap.Data = []byte{}
 	}
 	expiry := now.Add(-snapshotLife).UnixMilli()
-	return s.failed("write a snapshot", s.writeAll(ctx,
+	return s.failed("write a snapshot", s.writeAll(ctx, ordered(snapshotsTopic),
 		statement{`INSERT INTO snapshots (fingerprint, profile, updated, data) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (fingerprint, profile) DO UPDATE SET updated = excluded.updated, data = excluded.data`,
 			[]any{snap.Fingerprint, snap.Profile, snap.Updated.UnixMilli(), snap.Data}},
@@ -63,7 +65,7 @@ func (s *Store) PutSnapshot(ctx context.Context, snap Snapshot) error {
 // fingerprint and profile. It counts as a use of them.
 func (s *Store) Snapshots(ctx context.Context, fingerprints []string) ([]Snapshot, error) {
 	var found []Snapshot
-	var touches []statement
+	touches := []statement{ordered(snapshotsTopic)}
 	now := time.Now()
 	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(fingerprints))), maxParameters) {
 		list, args := parameterList(some)
@@ -89,7 +91,7 @@ func (s *Store) Snapshots(ctx context.Context, fingerprints []string) ([]Snapsho
 				append(args, now.UnixMilli())})
 		}
 	}
-	if len(touches) > 0 {
+	if len(touches) > 1 {
 		_ = s.writeAll(ctx, touches...) // a full disk must not keep the catalog from being listed
 	}
 	return found, nil

@@ -69,6 +69,9 @@ func (e Editor) may(what, name, owner string) error {
 func (s *Store) PutArtifact(ctx context.Context, by Editor, a Artifact) (Artifact, error) {
 	a.Owner, a.ByAdmin, a.Created = by.Name, by.Admin, time.UnixMilli(time.Now().UnixMilli())
 	err := s.write(ctx, func(tx *sql.Tx) error {
+		if err := execAll(ctx, tx, []statement{ordered(DeploymentsTopic)}); err != nil {
+			return err
+		}
 		var latest sql.NullString
 		var byAdmin bool
 		var created int64
@@ -101,7 +104,7 @@ func (s *Store) PutArtifact(ctx context.Context, by Editor, a Artifact) (Artifac
 
 // Artifact returns a version, or for zero the latest.
 func (s *Store) Artifact(ctx context.Context, name string, version int) (_ Artifact, found bool, _ error) {
-	list, err := s.artifacts(ctx, `document`, `AND name = $1 AND $2 IN (0, version) ORDER BY version DESC LIMIT 1`, name, version)
+	list, err := s.artifacts(ctx, `document`, `AND name = $1 AND $2 IN (version, 0) ORDER BY version DESC LIMIT 1`, name, version)
 	if len(list) == 0 {
 		return Artifact{}, false, err
 	}
@@ -213,7 +216,7 @@ func (s *Store) DisownWorkflows(ctx context.Context, owner string) error {
 	}
 	names := []any{owner, "removed:" + owner}
 	const owned = `WHERE owner = $1 OR owner LIKE 'profile:%' AND substr(owner, length(owner) - length($1)) = ':' || $1`
-	var statements []statement
+	statements := []statement{ordered(DeploymentsTopic)}
 	if jobs > 0 { // without any, River's tables may not exist
 		statements = append(statements, statement{`DELETE FROM river_job WHERE id IN (SELECT job FROM workflow_runs WHERE owner = $1)`, names[:1]})
 	}
