@@ -165,7 +165,8 @@ func (x *exchange) session(id, version string, requestID []byte) *httpSession {
 	}
 	c := x.server.find(id, x.route, x.principal)
 	if c == nil {
-		refuse(x.w, http.StatusNotFound, requestID, refusal("the session is unknown or has ended; send initialize again"))
+		// With the request's id, go-sdk would take it for that call's failure alone.
+		refuse(x.w, http.StatusNotFound, nil, refusal("the session is unknown or has ended; send initialize again"))
 	}
 	return c
 }
