@@ -15,9 +15,14 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// A second signal ends the process at once.
-	context.AfterFunc(ctx, stop)
+	ctx, stop := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		first := <-signals
+		signal.Stop(signals) // a second one ends the process at once
+		stop(app.Signalled{Signal: first})
+	}()
 	// A client that has closed its pipes must not cut the clean-up short.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
@@ -65,6 +70,7 @@ func rootCommand() *cobra.Command {
 		pinCommand(g),
 		pluginCommand(g),
 		bundleCommand(g),
+		storeCommand(g),
 	)
 	addCompletions(g, root)
 	return root

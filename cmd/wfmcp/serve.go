@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,7 +10,7 @@ import (
 )
 
 func serveCommand(g *globals) *cobra.Command {
-	var address, profile string
+	var address, advertise, profile string
 	var admin, adminExec bool
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -29,14 +30,20 @@ func serveCommand(g *globals) *cobra.Command {
 			if profile != "" && address != "" {
 				return fmt.Errorf("--profile is for stdio; over HTTP, use the route /mcp/p/%s or a token with that profile", profile)
 			}
+			if advertise != "" && address == "" {
+				return errors.New("--advertise is for replicas, which need --http")
+			}
 			options := g.options(cmd, c)
-			options.Profile = profile
+			options.Profile, options.Advertise = profile, advertise
 			options.Admin, options.AdminExec = admin || adminExec, adminExec
 			broker, err := app.New(ctx, options)
 			if err != nil {
 				return err
 			}
 			defer broker.Close()
+			if err := broker.CheckKey(ctx); err != nil {
+				return err
+			}
 			broker.WatchConfig(ctx)
 			if address == "" {
 				return broker.ServeStdio(ctx)
@@ -49,6 +56,7 @@ func serveCommand(g *globals) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&address, "http", "", "serve HTTP on `ADDR`, such as 127.0.0.1:8080, instead of stdio")
+	cmd.Flags().StringVar(&advertise, "advertise", "", "`HOST[:PORT]` at which other replicas reach this one, if not that of --http")
 	cmd.Flags().BoolVar(&admin, "admin", false, "offer the tools of wf.admin to admins, and with --http the dashboard at /ui/")
 	cmd.Flags().BoolVar(&adminExec, "admin-exec", false, "as --admin, and let them store connections that run commands or read variables and files here")
 	cmd.Flags().StringVar(&profile, "profile", "", "on stdio, serve only what the profile `NAME` allows")

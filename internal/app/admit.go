@@ -91,7 +91,7 @@ func (a *App) routeAccess(mux *http.ServeMux) {
 		if name != principal.Profile {
 			principal.Within = name
 		}
-		a.frontend.ServeMCP(w, r, a.merged, principal)
+		a.serveMCP(w, r, a.merged, principal)
 	}))
 	metadata := a.guarded(func(w http.ResponseWriter, r *http.Request, _ bool) { a.access.ServeMetadata(w, r) })
 	mux.Handle(access.MetadataPath, metadata)
@@ -110,7 +110,7 @@ func (a *App) Listen(ctx context.Context, address string) (net.Listener, error) 
 	var secure *tls.Config
 	if files := a.started.HTTP.TLS; files != nil {
 		c := &certificate{files: *files, app: a}
-		if _, err := c.get(nil); err != nil {
+		if _, err := c.get(new(tls.ClientHelloInfo)); err != nil {
 			return nil, err
 		}
 		secure = &tls.Config{GetCertificate: c.get, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
@@ -159,8 +159,13 @@ type certificate struct {
 	read    time.Time
 }
 
-func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (c *certificate) get(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	const rereadAfter = time.Minute
+	if r := c.app.replica; r != nil {
+		if own := r.Certificate(hello); own != nil {
+			return own, nil
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.read) < rereadAfter {

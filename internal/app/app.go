@@ -23,6 +23,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/process"
+	"github.com/wfmcp/wfmcp/internal/replica"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
 	"github.com/wfmcp/wfmcp/internal/search"
 	"github.com/wfmcp/wfmcp/internal/sink"
@@ -62,6 +63,8 @@ type Options struct {
 	Admin, AdminExec bool
 	// Profile limits the clients of ServeStream, unless it is empty.
 	Profile string
+	// Advertise is where other replicas reach Serve, unless that is its listener's address.
+	Advertise string
 }
 
 // An App is one broker. It starts no upstream until one is needed.
@@ -103,6 +106,11 @@ type App struct {
 
 	telemetry telemetryState
 
+	parking   *bridge.Parking
+	drainage  drainState
+	advertise string
+	replica   *replica.Replica // nil for a lone broker
+
 	// closers undo what New did, last first.
 	closers []func()
 	close   sync.Once
@@ -110,7 +118,7 @@ type App struct {
 
 // New builds a broker.
 func New(ctx context.Context, o Options) (_ *App, err error) {
-	a := &App{started: o.Config, secrets: new(secrets)}
+	a := &App{started: o.Config, secrets: new(secrets), advertise: o.Advertise}
 	defer func() {
 		if err != nil {
 			a.Close()
@@ -149,11 +157,12 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	a.onClose(a.closeDialers)
 
 	info := wire.Object("name", "wfmcp", "version", Version())
-	a.pool = pool.New(pool.Options{MaxSessions: limits.MaxSessions, Info: info, Facts: a.store, Log: a.log, Scrub: a.secrets.scrub})
+	a.pool = pool.New(pool.Options{MaxSessions: limits.MaxSessions, Info: info, Facts: a.facts(), Log: a.log, Scrub: a.secrets.scrub})
 	a.onClose(a.pool.Close)
+	a.parking = bridge.NewParking(limits.MaxParked, limits.MaxParkedPerPrincipal, limits.ParkTimeout)
 	a.broker = broker.New(broker.Options{
 		Catalog: catalog.Options{Pool: a.pool, Store: a.store, Log: a.log, Dotted: o.Config.DottedNames},
-		Events:  a.events, Store: a.store, Parking: bridge.NewParking(limits.MaxParked, limits.ParkTimeout), Info: info,
+		Events:  a.events, Store: a.store, Parking: a.parking, Info: info,
 		Arrivals: a.awaitPulls, Trace: trace,
 	})
 	a.onClose(a.broker.Close)

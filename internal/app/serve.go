@@ -43,7 +43,7 @@ func (a *App) Handler() http.Handler {
 	a.workflows.Serve()
 	mux := http.NewServeMux()
 	merged := func(w http.ResponseWriter, r *http.Request, principal relay.Principal) {
-		a.frontend.ServeMCP(w, r, a.merged, principal)
+		a.serveMCP(w, r, a.merged, principal)
 	}
 	mux.Handle("/mcp", a.admitted(merged))
 	mux.Handle("/mcp/{$}", a.admitted(merged))
@@ -53,34 +53,42 @@ func (a *App) Handler() http.Handler {
 			frontend.Refuse(w, http.StatusNotFound, err.Error())
 			return
 		}
-		a.frontend.ServeMCP(w, r, route, principal)
+		a.serveMCP(w, r, route, principal)
 	}))
 	a.routeAccess(mux)
 	a.routeDashboard(mux)
 	mux.Handle(auth.LinkPath, a.logins.Service)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if a.frontend.Stopping() {
-			http.Error(w, "stopping", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
+	mux.HandleFunc("GET /readyz", a.serveReadiness)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		frontend.Refuse(w, http.StatusNotFound, "no such route; the MCP endpoint is /mcp")
 	})
 	return a.withTelemetry(mux)
 }
 
-// Serve serves HTTP until ctx ends, and then ends every client's session.
+// Serve serves HTTP until ctx ends, drains if it was Signalled to, and then ends
+// every client's session.
 func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	return a.serveHTTP(ctx, listener, nil)
 }
 
 func (a *App) serveHTTP(ctx context.Context, listener net.Listener, watch func(net.Conn, http.ConnState)) error {
+	if err := a.join(ctx, listener.Addr()); err != nil {
+		listener.Close()
+		return err
+	}
+	a.drainage.cut, a.drainage.cutNow = context.WithCancel(context.Background())
+	defer a.drainage.cutNow()
 	server := &http.Server{
-		Handler: a.Handler(), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 256 << 10, ConnState: watch,
+		Handler: a.drainage.counted(a.Handler()), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 256 << 10, ConnState: watch,
 		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+	}
+	if a.replica != nil {
+		defer a.replica.Close()
+		server.Handler, server.Protocols = a.replica.Receive(server.Handler), new(http.Protocols)
+		server.Protocols.SetHTTP1(true)
+		server.Protocols.SetHTTP2(true)
+		server.Protocols.SetUnencryptedHTTP2(true) // which peers speak
 	}
 	a.noteListener(listener.Addr())
 	a.log.Info("serving", "url", a.scheme()+"://"+listener.Addr().String()+"/mcp")
@@ -92,9 +100,13 @@ func (a *App) serveHTTP(ctx context.Context, listener net.Listener, watch func(n
 		return err
 	case <-ctx.Done():
 	}
+	if wantsDrain(ctx) {
+		a.drain()
+	} else if a.replica != nil {
+		a.replica.Leave()
+	}
 	a.frontend.Close()
-	// Enough to write the errors of the calls that have just been cancelled.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrites)
 	defer cancel()
 	if err := server.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		return err

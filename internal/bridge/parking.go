@@ -34,16 +34,45 @@ func errBadState() error {
 // something, the client gets input_required, and the upstream call stays open
 // until the retry comes.
 type Parking struct {
-	limit   int
-	timeout time.Duration
+	limit, share int
+	timeout      time.Duration
 
 	mu     sync.Mutex
 	parked map[string]*parkable // by requestState
+	shares map[string]int       // how many of them each principal has
 }
 
-// NewParking returns a Parking that holds so many calls, each for so long.
-func NewParking(limit int, timeout time.Duration) *Parking {
-	return &Parking{limit: limit, timeout: timeout, parked: map[string]*parkable{}}
+// NewParking returns a Parking that holds so many calls in all, and so many of
+// one principal, each for so long.
+func NewParking(limit, share int, timeout time.Duration) *Parking {
+	return &Parking{limit: limit, share: share, timeout: timeout, parked: map[string]*parkable{}, shares: map[string]int{}}
+}
+
+// Waiting reports whether any call is parked.
+func (p *Parking) Waiting() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.parked) > 0
+}
+
+// refusal returns why a principal can park no more, or nil. It and unpark need p.mu.
+func (p *Parking) refusal(principal string) error {
+	const text = "%d calls %sare waiting for a client's answer already; try later, or raise wfmcp.limits.%s"
+	switch {
+	case p.shares[principal] >= p.share:
+		return wire.Errorf(wire.InternalError, text, p.share, "of this caller ", "max_parked_per_principal")
+	case len(p.parked) >= p.limit:
+		return wire.Errorf(wire.InternalError, text, p.limit, "", "max_parked")
+	}
+	return nil
+}
+
+func (p *Parking) unpark(state string, c *parkable) {
+	delete(p.parked, state)
+	c.expiry.Stop()
+	if p.shares[c.binding.principal]--; p.shares[c.binding.principal] == 0 {
+		delete(p.shares, c.binding.principal)
+	}
 }
 
 // A binding is what a retry must share with the call that it resumes.
@@ -114,8 +143,7 @@ func (p *Parking) resume(ctx context.Context, call *relay.Call, state string, bo
 		call.Fail(errBadState())
 		return
 	}
-	delete(p.parked, state)
-	c.expiry.Stop()
+	p.unpark(state, c)
 	// What came in the meantime goes first, and the lock keeps it so: a sink
 	// that takes a notification never calls back.
 	for _, m := range c.held {
@@ -195,15 +223,15 @@ func (c *parkable) park() {
 		p.mu.Unlock()
 		return
 	}
-	if len(p.parked) >= p.limit {
+	if err := p.refusal(c.binding.principal); err != nil {
 		p.mu.Unlock()
-		c.cancel(wire.Errorf(wire.InternalError,
-			"%d calls are waiting for a client's answer already; try later, or raise wfmcp.limits.max_parked", p.limit))
+		c.cancel(err)
 		return
 	}
 	c.detach()
 	state := statePrefix + rand.Text()
 	c.round, p.parked[state] = nil, c
+	p.shares[c.binding.principal]++
 	c.expiry = time.AfterFunc(p.timeout, func() { p.expire(state) })
 	var requests []any
 	for _, q := range c.questions {
@@ -216,10 +244,11 @@ func (c *parkable) park() {
 func (p *Parking) expire(state string) {
 	p.mu.Lock()
 	c := p.parked[state]
-	delete(p.parked, state)
+	if c != nil {
+		p.unpark(state, c)
+	}
 	p.mu.Unlock()
 	if c != nil {
-		c.expiry.Stop()
 		c.cancel(errors.New("the client did not answer in time"))
 	}
 }

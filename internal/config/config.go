@@ -55,6 +55,8 @@ type Limits struct {
 	PluginMemory    int           `koanf:"plugin_memory" as:"size" default:"128MiB"` // bytes for one instance
 	PluginTimeout   time.Duration `koanf:"plugin_timeout" default:"10s"`             // for one event or call into a plugin
 	EventHistory    int           `koanf:"event_history" default:"10000"`            // events kept
+
+	MaxParkedPerPrincipal int `koanf:"max_parked_per_principal" default:"250"`
 }
 
 // Workflows holds the settings of workflows.
@@ -69,6 +71,9 @@ type HTTP struct {
 	AllowedHosts   []string     `koanf:"allowed_hosts"`   // beside loopback names
 	AllowedOrigins []string     `koanf:"allowed_origins"` // beside loopback origins
 	TLS            *Certificate `koanf:"tls"`
+	// After SIGTERM all is served for DrainDelay, and what is under way for DrainTimeout more.
+	DrainDelay   time.Duration `koanf:"drain_delay"` // 0 is the default, which differs for a replica
+	DrainTimeout time.Duration `koanf:"drain_timeout" default:"30s"`
 }
 
 // A Connection is one account on one MCP server.

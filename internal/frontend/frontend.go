@@ -38,6 +38,8 @@ type Options struct {
 	Parser        wire.Parser
 	MaxClients    int
 	ClientTimeout time.Duration
+	// SessionPrefix starts the ids of HTTP sessions. It may be set until the first is opened.
+	SessionPrefix string
 }
 
 // A Server holds the clients' sessions.

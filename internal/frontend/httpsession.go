@@ -40,6 +40,7 @@ type listener struct {
 func (s *Server) open(route Route, principal relay.Principal) (*httpSession, error) {
 	c := &httpSession{backlog: newQueue(unreadBacklog), users: 1}
 	c.session = s.newSession(route, principal, c)
+	c.channel = s.SessionPrefix + c.channel
 	s.mu.Lock()
 	var oldest *httpSession
 	if len(s.sessions) >= s.MaxClients {

@@ -1,0 +1,39 @@
+package broker
+
+import (
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// Destination returns the one source that a request is for, as far as the
+// catalog can tell without starting anything, or nil.
+func (r Route) Destination(client *relay.Client, m *wire.Message) *catalog.Source {
+	if r.only != "" {
+		s, _ := r.source(client.Principal) // handling the request reports the error
+		return s
+	}
+	list, name, uri := protocol.Tools, m.Name(), m.URI()
+	switch m.Method {
+	case protocol.GetPrompt:
+		list = protocol.Prompts
+	case protocol.Complete:
+		ref := wire.Get(m.Params(), "ref")
+		list, name, uri = protocol.Prompts, wire.String(wire.Get(ref, "name")), wire.String(wire.Get(ref, "uri"))
+	}
+	var s *catalog.Source
+	switch {
+	case name != "":
+		t, _ := r.Resolve(client, list, name)
+		if s = t.Source; s == nil {
+			s = r.broker.catalog.Named(name)
+		}
+	case uri != "":
+		s, _, _ = r.View(client).Locate(uri)
+	}
+	if s == nil || !r.serves(client.Principal, s) {
+		return nil
+	}
+	return s
+}

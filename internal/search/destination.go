@@ -1,0 +1,18 @@
+package search
+
+import (
+	"github.com/wfmcp/wfmcp/internal/catalog"
+	"github.com/wfmcp/wfmcp/internal/protocol"
+	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
+)
+
+// Destination is the broker's, for the call that a call_tool stands for.
+func (r *Route) Destination(client *relay.Client, m *wire.Message) *catalog.Source {
+	if m.Method == protocol.CallTool && m.Name() == callTool && client.Principal.Limited() && r.wanted(client.Principal) {
+		if inner := wire.Get(m.Arguments(), "name"); wire.IsString(inner) {
+			m = m.WithName(inner)
+		}
+	}
+	return r.Route.Destination(client, m)
+}
