@@ -48,9 +48,12 @@ type Broker struct {
 	trace    Trace
 	meter    atomic.Pointer[Meter]
 
+	replies replies
+	changes atomic.Uint64 // counts what may have changed some client's lists
+
 	mu        sync.Mutex
 	watchers  map[*relay.Client]*watcher
-	comparing *time.Timer // set while a comparison of lists is due
+	comparing *time.Timer // set while a comparison of lists is due, or under way
 }
 
 // New returns a broker whose catalog has no sources yet.
@@ -75,6 +78,7 @@ func (b *Broker) Policy() *policy.Policy { return b.policy }
 func (b *Broker) Close() {
 	b.parking.Close()
 	b.catalog.Close()
+	b.replies.drop()
 }
 
 // deliver records a call that has been allowed, and hands it to its source.
@@ -175,7 +179,6 @@ func (o observer) SessionStopped(source string, s *pool.Session, err error) {
 		e.Kind, e.Error = events.SessionFailed, err.Error()
 	}
 	o.events.Publish(e)
-	o.compareSoon() // the session's own lists are gone
 }
 
 func (o observer) Changed(source string) {

@@ -73,7 +73,7 @@ func (r Route) listNarrowed(ctx context.Context, s *catalog.Source, call *relay.
 		return
 	}
 	catalog.Await(ctx, client, []*catalog.Source{s}, catalog.Patience)
-	view, info := r.View(client), r.broker.info
+	view, info := r.viewToList(client), r.broker.info
 	var items [][]byte
 	for _, e := range view.Entries {
 		info = e.Server.Info()

@@ -73,14 +73,29 @@ func (r Route) list(ctx context.Context, call *relay.Call, list protocol.List) {
 	client := call.Client
 	r.broker.arrivals(ctx, catalog.Patience, false)
 	catalog.Await(ctx, client, r.Sources(client.Principal), catalog.Patience)
-	view := r.View(client)
-	var items [][]byte
+	view := r.viewToList(client)
+	count := 0
+	for _, e := range view.Entries {
+		count += len(e.Lists[list].All)
+	}
+	items := make([][]byte, 0, count)
 	for _, e := range view.Entries {
 		for _, item := range e.Lists[list].All {
-			items = append(items, show(view, e.Source, list, item, client))
+			items = append(items, show(view.View, e.Source, list, item, client))
 		}
 	}
 	r.answerList(call, view, list, items, r.broker.info)
+}
+
+// A listedView is a view, and the broker's count of changes from before it was taken.
+type listedView struct {
+	*catalog.View
+	changes uint64
+}
+
+func (r Route) viewToList(client *relay.Client) listedView {
+	changes := r.broker.changes.Load()
+	return listedView{r.View(client), changes}
 }
 
 // firstPage fails a call that asks for any other.
@@ -92,19 +107,20 @@ func firstPage(call *relay.Call) bool {
 	return first
 }
 
-func (r Route) answerList(call *relay.Call, view *catalog.View, list protocol.List, items [][]byte, info []byte) {
+func (r Route) answerList(call *relay.Call, view listedView, list protocol.List, items [][]byte, info []byte) {
 	client := call.Client
-	r.noteListed(client, view, list)
+	r.noteListed(client, view.View, list)
 	r.broker.events.Publish(events.Event{
 		Kind: events.CatalogListed, Connection: r.only, Principal: client.Principal.Name, Method: list.Method(), Payload: wire.Object("count", len(items)),
 	})
-	result := wire.Object(list.Member(), wire.Array(items))
+	empty := wire.NewResult(nil, wire.Object(list.Member(), wire.Array(nil)))
 	if client.Modern() {
-		call.Reply(protocol.Finish(wire.NewResult(nil, result), list.Method(), info))
-	} else {
-		call.Succeed(result)
+		empty = protocol.Finish(empty, list.Method(), info)
 	}
-	r.broker.compareSoon() // a change since the view was taken has been told to nobody
+	call.Reply(r.broker.replies.fill(empty, items))
+	if r.broker.changes.Load() != view.changes {
+		r.broker.compareSoon() // the client may not have been told
+	}
 }
 
 func show(view *catalog.View, s *catalog.Source, list protocol.List, item *catalog.Item, client *relay.Client) []byte {
@@ -112,16 +128,17 @@ func show(view *catalog.View, s *catalog.Source, list protocol.List, item *catal
 	if client.Modern() {
 		raw = item.Raw
 	}
-	uri, shown, paths := item.Local, "", [][]string{{list.Key()}}
-	switch {
-	case list == protocol.Resources:
-		shown = view.ShowURI(s, uri)
-	case list == protocol.Templates:
-		shown = view.ShowTemplate(s, uri)
-	case item.Page != "":
-		uri, shown, paths = item.Page, view.ShowURI(s, item.Page), catalog.PagePaths()
-	default:
+	if item.Page == "" && (list == protocol.Tools || list == protocol.Prompts) {
 		return raw
+	}
+	uri, shown, paths := item.Local, "", [][]string{{list.Key()}}
+	switch list {
+	case protocol.Resources:
+		shown = view.ShowURI(s, uri)
+	case protocol.Templates:
+		shown = view.ShowTemplate(s, uri)
+	default:
+		uri, shown, paths = item.Page, view.ShowURI(s, item.Page), catalog.PagePaths()
 	}
 	for _, path := range paths {
 		if shown != uri && wire.String(wire.Get(raw, path...)) == uri {

@@ -89,8 +89,10 @@ func (r Route) serves(principal relay.Principal, s *catalog.Source) bool {
 
 // Sources returns the enabled sources that the route serves to a principal.
 // Source.Listing gives the items of each that a client of that principal may see.
-func (r Route) Sources(principal relay.Principal) (sources []*catalog.Source) {
-	for _, s := range r.broker.catalog.Sources() {
+func (r Route) Sources(principal relay.Principal) []*catalog.Source {
+	all := r.broker.catalog.Sources()
+	sources := make([]*catalog.Source, 0, len(all))
+	for _, s := range all {
 		if r.serves(principal, s) {
 			sources = append(sources, s)
 		}

@@ -131,6 +131,7 @@ func (b *Broker) discover() {
 }
 
 func (b *Broker) compareSoon() {
+	b.changes.Add(1)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.comparing == nil && len(b.watchers) > 0 {
@@ -140,8 +141,8 @@ func (b *Broker) compareSoon() {
 
 // compare tells each client of the merged lists that differ from what it has seen.
 func (b *Broker) compare() {
+	began, changes := time.Now(), b.changes.Load()
 	b.mu.Lock()
-	b.comparing = nil
 	watchers := maps.Clone(b.watchers)
 	b.mu.Unlock()
 	for client, w := range watchers {
@@ -158,6 +159,12 @@ func (b *Broker) compare() {
 				client.Peer.Notify(wire.NewNotification(told, nil))
 			}
 		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// With thousands of clients this takes a while, and gets half a core at most.
+	if b.comparing = nil; b.changes.Load() != changes {
+		b.comparing = time.AfterFunc(max(compareDelay, time.Since(began)), b.compare)
 	}
 }
 

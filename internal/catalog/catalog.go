@@ -44,6 +44,8 @@ type Options struct {
 	Store  Store
 	Log    hclog.Logger
 	Dotted bool // list qualified names, rather than safe ones
+	// Replicated says that a client's next request may reach another process.
+	Replicated bool
 	// Gate, if set, stands between the listings and their readers.
 	Gate Gate
 }
@@ -78,6 +80,7 @@ type registry struct {
 	all      []*Source // by id
 	byID     map[string]*Source
 	byPrefix map[string]*Source
+	decoded  sync.Once // for the first view
 }
 
 // New returns a catalog with no sources.

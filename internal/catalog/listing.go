@@ -1,12 +1,12 @@
 package catalog
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
-	"hash"
-	"hash/fnv"
+	"hash/maphash"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wfmcp/wfmcp/internal/bridge"
@@ -46,6 +46,8 @@ type Item struct {
 	Tool   relay.Tool
 	// Page is the URI of the app that shows a tool's result, if it has one.
 	Page string
+
+	digest uint64 // of Raw
 }
 
 // Find returns the item with a local name, or nil.
@@ -60,15 +62,22 @@ func (l *Listing) Find(list protocol.List, local string) *Item {
 func (l *Listing) Only(keep func(protocol.List, *Item) bool) *Listing {
 	part := &Listing{Server: l.Server, whole: l}
 	for list := range protocol.Lists {
-		items, digest := newItems(nil), fnv.New64a()
+		items := newItems(nil)
 		for _, item := range l.Lists[list].All {
 			if keep(list, item) {
-				items.add(item, digest)
+				items.add(item)
 			}
 		}
 		part.Lists[list] = items
 	}
 	return part
+}
+
+func (l *Listing) digests() (all [protocol.Lists]uint64) {
+	for list, items := range l.Lists {
+		all[list] = items.Digest
+	}
+	return all
 }
 
 // Hides reports whether Only has left out an item.
@@ -80,16 +89,16 @@ func (l *Listing) Hides(list protocol.List, local string) bool {
 func (l *Listing) HasPage(uri string) bool { return l != nil && l.Lists[protocol.Tools].pages[uri] }
 
 func newItems(upstream [][]byte) Items {
-	return Items{upstream: upstream, byLocal: map[string]*Item{}, byShown: map[string]*Item{}, pages: map[string]bool{}}
+	n := len(upstream)
+	return Items{upstream: upstream, byLocal: make(map[string]*Item, n), byShown: make(map[string]*Item, n), pages: map[string]bool{}}
 }
 
-func (items *Items) add(item *Item, digest hash.Hash64) {
+func (items *Items) add(item *Item) {
 	items.All, items.byLocal[item.Local], items.byShown[item.Shown] = append(items.All, item), item, item
 	if item.Page != "" {
 		items.pages[item.Page] = true
 	}
-	_, _ = digest.Write(item.Raw)
-	items.Digest = digest.Sum64()
+	items.Digest = maphash.Comparable(seed, [2]uint64{items.Digest, item.digest})
 }
 
 // PagePaths returns where a tool's definition may name its app's page.
@@ -100,7 +109,7 @@ func PagePaths() [][]string {
 // items checks and names what an upstream listed. One bad item makes a strict
 // client refuse a whole merged list, so such a one is repaired or left out.
 func (s *Source) items(server protocol.Server, list protocol.List, upstream [][]byte, log hclog.Logger) Items {
-	items, digest := newItems(upstream), fnv.New64a()
+	items := newItems(upstream)
 	for _, raw := range upstream {
 		local := wire.String(wire.Get(raw, list.Key()))
 		if list == protocol.Tools && !s.Offers(local) || items.byLocal[local] != nil {
@@ -114,22 +123,24 @@ func (s *Source) items(server protocol.Server, list protocol.List, upstream [][]
 			log.Warn("left out of "+list.Method(), "name", hclog.Quote(local), "reason", err)
 			continue
 		}
-		items.add(item, digest)
+		items.add(item)
 	}
 	return items
 }
 
 func (s *Source) item(server protocol.Server, list protocol.List, local string, raw []byte, log hclog.Logger) (*Item, error) {
-	if local == "" || !json.Valid(raw) {
+	if local == "" || !jsontext.Value(raw).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return nil, errors.New("it has no " + list.Key() + ", or is not valid JSON")
 	}
-	item := &Item{Local: local, Shown: local, Listed: raw}
-	repaired, _ := wire.MapMembers(raw, func(name string, value []byte) []byte {
-		if wire.IsNull(value) && slices.Contains(optionalMembers, name) {
-			return nil
-		}
-		return value
-	})
+	item, repaired := &Item{Local: local, Shown: local, Listed: raw}, raw
+	if bytes.Contains(raw, []byte("null")) {
+		repaired, _ = wire.MapMembers(raw, func(name string, value []byte) []byte {
+			if wire.IsNull(value) && slices.Contains(optionalMembers, name) {
+				return nil
+			}
+			return value
+		})
+	}
 	if list == protocol.Tools {
 		var err error
 		if repaired, err = s.readTool(item, server, repaired); err != nil {
@@ -138,7 +149,7 @@ func (s *Source) item(server protocol.Server, list protocol.List, local string, 
 	} else if list != protocol.Prompts && !wire.IsString(wire.Get(raw, "name")) {
 		repaired = wire.Set(repaired, wire.Quote(local), "name")
 	}
-	if !slices.Equal(repaired, raw) {
+	if !bytes.Equal(repaired, raw) {
 		log.Warn("repaired a definition that strict clients refuse", "list", list.Method(), "name", hclog.Quote(local))
 	}
 	if list == protocol.Tools || list == protocol.Prompts {
@@ -147,12 +158,21 @@ func (s *Source) item(server protocol.Server, list protocol.List, local string, 
 		}
 		repaired = wire.Set(repaired, wire.Quote(item.Shown), "name")
 	}
-	item.Raw, item.Legacy = repaired, bridge.LegacyTool(repaired)
+	item.Raw, item.Legacy, item.digest = repaired, repaired, maphash.Bytes(seed, repaired)
+	if mayHave(repaired, "outputSchema") {
+		item.Legacy = bridge.LegacyTool(repaired)
+	}
 	return item, nil
 }
 
 var optionalMembers = []string{
 	"title", "description", "annotations", "outputSchema", "execution", "icons", "_meta", "arguments", "mimeType", "size",
+}
+
+// mayHave rules out a member far sooner than a search for it does, which counts at
+// start-up. An escape could spell any name.
+func mayHave(object []byte, member string) bool {
+	return bytes.Contains(object, []byte(member)) || bytes.Contains(object, []byte(`\u00`))
 }
 
 func (s *Source) readTool(item *Item, server protocol.Server, raw []byte) ([]byte, error) {
@@ -167,15 +187,16 @@ func (s *Source) readTool(item *Item, server protocol.Server, raw []byte) ([]byt
 	if item.Tool.Params, err = protocol.Params(schema); err != nil && s.needsHeaders(server) {
 		return nil, err
 	}
-	item.Tool.NeedsTask = wire.String(wire.Get(raw, "execution", "taskSupport")) == "required"
-	if meta := wire.Get(raw, "_meta"); meta != nil {
+	item.Tool.NeedsTask = mayHave(raw, "execution") && wire.String(wire.Get(raw, "execution", "taskSupport")) == "required"
+	if mayHave(raw, "_meta") {
+		meta := wire.Get(raw, "_meta")
 		for _, path := range PagePaths() {
 			if page := wire.String(wire.Get(meta, path[1:]...)); item.Page == "" {
 				item.Page = page
 			}
 		}
 	}
-	if slices.Equal(schema, listed) {
+	if bytes.Equal(schema, listed) {
 		return raw, nil
 	}
 	return wire.Set(raw, schema, "inputSchema"), nil

@@ -4,7 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
@@ -28,6 +32,7 @@ type Entry struct {
 
 // View leaves out the sources that have no listing yet.
 func (c *Catalog) View(client *relay.Client, sources []*Source) *View {
+	c.registry.Load().decoded.Do(func() { decodeAll(client, sources) })
 	v := &View{catalog: c, client: client, Entries: make([]Entry, 0, len(sources))}
 	for _, s := range sources {
 		if l := s.Listing(client); l != nil {
@@ -40,16 +45,31 @@ func (c *Catalog) View(client *relay.Client, sources []*Source) *View {
 	return v
 }
 
+// decodeAll puts every core to the snapshots that a first list is waiting for.
+func decodeAll(client *relay.Client, sources []*Source) {
+	var next atomic.Int64
+	var decoding sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(sources)) {
+		decoding.Go(func() {
+			for i := next.Add(1); i <= int64(len(sources)); i = next.Add(1) {
+				sources[i-1].wholeListing(client)
+			}
+		})
+	}
+	decoding.Wait()
+}
+
 // A link is a URI that no list holds, and that a result showed to a client.
 type link struct {
 	principal, channel string
 	uri                uint64 // hashed, since a data: URI can be of any size
 }
 
-var linkSeed = maphash.MakeSeed()
+// seed is that of the hashes of links and lists, which never leave the process.
+var seed = maphash.MakeSeed()
 
 func (v *View) link(uri string) link {
-	return link{v.client.Principal.Name, v.client.Channel, maphash.String(linkSeed, uri)}
+	return link{v.client.Principal.Name, v.client.Channel, maphash.String(seed, uri)}
 }
 
 func (v *View) source(id string) *Source {
@@ -104,12 +124,25 @@ func (v *View) ShowURI(s *Source, uri string) string {
 		return PrefixURI(s.ID, uri)
 	}
 	switch owners := v.claims(uri); {
+	case len(owners) == 0 && v.wouldLose(s, uri):
+		return PrefixURI(s.ID, uri)
 	case len(owners) == 0:
 		v.catalog.links.put(v.link(uri), s.ID)
 	case len(owners) > 1 || owners[0] != s:
 		return PrefixURI(s.ID, uri)
 	}
 	return uri
+}
+
+// wouldLose reports whether a client may come to read a link on another replica,
+// which has not seen it and could not tell its source. A web address stays as it
+// is, since clients fetch those themselves.
+func (v *View) wouldLose(s *Source, uri string) bool {
+	if !v.catalog.Replicated || v.client.Channel != "" || strings.HasPrefix(uri, "http://") || strings.HasPrefix(uri, "https://") {
+		return false
+	}
+	serves := slices.ContainsFunc(v.Entries, func(e Entry) bool { return e.Source == s && e.Server.Offers(protocol.Resources) })
+	return serves && !slices.Equal(v.likely(uri), []*Source{s})
 }
 
 // ShowTemplate is ShowURI for a template. It gets a prefix if another source's

@@ -51,8 +51,9 @@ type Spec struct {
 	RootURIs []string
 }
 
-// An Observer hears of a connection's sessions. Its methods do not block.
+// An Observer hears of a connection's sessions. Only Started may block, briefly.
 type Observer interface {
+	// Started comes after the handshake. No call is sent until it has returned.
 	Started(*Session)
 	// Changed passes on a notification that a list has changed.
 	Changed(*Session, *wire.Message)

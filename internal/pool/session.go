@@ -83,6 +83,9 @@ func (s *Session) OneShot() bool { return s.slot.key.serial != 0 }
 // Stopped reports whether the session has ended.
 func (s *Session) Stopped() bool { return s.ctx.Err() != nil }
 
+// Done is closed when the session has ended.
+func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
+
 // Calls returns how many requests may have changed the upstream's state.
 func (s *Session) Calls() uint64 {
 	s.conn.mu.Lock()

@@ -1,0 +1,35 @@
+package wire
+
+import "slices"
+
+// WithElements returns a reply with these elements in the array that is the first
+// member of its result, and is empty. It copies them once and does not scan them,
+// so MentionsURI says nothing of them.
+func (m *Message) WithElements(elements [][]byte) *Message {
+	result := m.spans[atResult].start
+	at := result + slices.Index(m.raw[result:], '[') + 1
+	size := len(m.raw) + len(elements)
+	for _, element := range elements {
+		size += len(element)
+	}
+	next := *m
+	next.raw = append(make([]byte, 0, size), m.raw[:at]...)
+	for i, element := range elements {
+		if i > 0 {
+			next.raw = append(next.raw, ',')
+		}
+		next.raw = append(next.raw, element...)
+	}
+	shift := len(next.raw) - at
+	next.raw = append(next.raw, m.raw[at:]...)
+	for i := range next.spans {
+		s := &next.spans[i]
+		if s.start > at {
+			s.start += shift
+		}
+		if s.end > at {
+			s.end += shift
+		}
+	}
+	return &next
+}
