@@ -58,6 +58,10 @@ func New(ctx context.Context, c Config, options Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := a.CheckKey(ctx); err != nil {
+		a.Close()
+		return nil, err
+	}
 	return &Host{a}, nil
 }
 

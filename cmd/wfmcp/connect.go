@@ -148,6 +148,9 @@ func (f *connectFlags) serve(cmd *cobra.Command, place daemon.Place) error {
 		return err
 	}
 	defer broker.Close()
+	if err := broker.CheckKey(ctx); err != nil {
+		return err
+	}
 	broker.WatchConfig(ctx)
 	return broker.ServeShared(ctx, server, f.wanted)
 }

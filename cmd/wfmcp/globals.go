@@ -27,6 +27,7 @@ func (g *globals) bind(root *cobra.Command) {
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		g.config, g.stateDir = cmp.Or(g.config, os.Getenv("WFMCP_CONFIG")), cmp.Or(g.stateDir, os.Getenv("WFMCP_STATE_DIR"))
 		g.store = cmp.Or(g.store, os.Getenv(store.URLVariable))
+		os.Unsetenv(store.URLVariable) // so that no child, such as a browser, inherits its password
 		if g.logLevel != "" && hclog.LevelFromString(g.logLevel) == hclog.NoLevel {
 			return fmt.Errorf("--log-level %q: use trace, debug, info, warn, error or off", g.logLevel)
 		}

@@ -5,6 +5,7 @@ package access
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -19,8 +20,14 @@ import (
 	"github.com/wfmcp/wfmcp/internal/store"
 )
 
-// retryDelay is how soon the callers are read again after a failure.
-const retryDelay = time.Second
+const (
+	// retryDelay is how soon the callers are read again after a failure.
+	retryDelay = time.Second
+	// maxStale is how long the callers that were read hold while PostgreSQL is away,
+	// and so how late a revocation can take effect. They are read every refreshDelay.
+	maxStale     = 5 * time.Minute
+	refreshDelay = 30 * time.Second
+)
 
 // Options are the parts of an Authority.
 type Options struct {
@@ -52,6 +59,7 @@ type settings struct {
 
 // callers are the stored ones at one moment.
 type callers struct {
+	read    time.Time
 	guarded bool
 	byName  map[string]store.Caller
 	byHash  map[string]store.Caller
@@ -121,12 +129,15 @@ func (a *Authority) load() (*callers, error) {
 	if a.closed {
 		return &callers{guarded: true}, nil
 	}
-	ctx, c := context.Background(), &callers{byName: map[string]store.Caller{}, byHash: map[string]store.Caller{}}
+	ctx, c := context.Background(), &callers{read: time.Now(), byName: map[string]store.Caller{}, byHash: map[string]store.Caller{}}
 	all, err := a.Store.Callers(ctx)
 	if err == nil {
 		c.guarded, err = a.Store.Guarded(ctx)
 	}
 	var next time.Duration
+	if a.Store.Shared() {
+		next = refreshDelay
+	}
 	for _, caller := range all {
 		if c.byName[caller.Name] = caller; caller.Hash != "" {
 			c.byHash[caller.Hash] = caller
@@ -135,7 +146,9 @@ func (a *Authority) load() (*callers, error) {
 			next = left
 		}
 	}
-	if err != nil {
+	if old := a.callers.Load(); errors.Is(err, store.ErrUnavailable) && old != nil && time.Since(old.read) < maxStale {
+		c, next, err = old, retryDelay, nil
+	} else if err != nil {
 		c, next = nil, retryDelay
 	}
 	if a.callers.Store(c); a.timer != nil {

@@ -106,6 +106,8 @@ func (a *Authority) byIssuer(r *http.Request, token string) (Pass, *Refusal) {
 		err := a.Store.NoteCaller(context.WithoutCancel(r.Context()), store.Caller{Name: p.Name, Profile: p.Profile, Admin: p.Admin, Created: time.Now()})
 		if err != nil {
 			v.noted.Store(false)
+		}
+		if err != nil && caller.Name == "" {
 			return Pass{}, a.unavailable("the caller cannot be recorded", err) // and so could not be revoked
 		}
 	}

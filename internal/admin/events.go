@@ -46,14 +46,16 @@ func (a admin) eventTools() []system.Tool {
 	}
 }
 
+// flushWait bounds the wait for the latest events to be stored.
+const flushWait = 5 * time.Second
+
 func (a admin) getEvents(ctx context.Context, caller *relay.Client, in eventQuery) (eventPage, error) {
 	if caller.Principal.Limited() {
 		return eventPage{}, errLimited
 	}
-	err := a.Events.Flush(ctx)
-	if err != nil {
-		return eventPage{}, err
-	}
+	flushing, cancel := context.WithTimeout(ctx, flushWait)
+	defer cancel()
+	_ = a.Events.Flush(flushing) // if the store is away, reading it says so
 	filter := events.Filter{
 		Kinds: in.Kinds, Connection: in.Connection, Capability: in.Capability, Principal: in.Principal, Since: in.Since, Limit: in.Limit,
 	}
@@ -62,6 +64,7 @@ func (a admin) getEvents(ctx context.Context, caller *relay.Client, in eventQuer
 		filter.Connection = s.ID
 	}
 	var page events.Page
+	var err error
 	if in.After == nil {
 		page, err = events.Recent(ctx, a.History, filter)
 	} else {

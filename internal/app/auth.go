@@ -39,6 +39,9 @@ func (a *App) startLogins(o Options) {
 	if usual, _ := store.DefaultDir(); o.StateDir != usual && o.StateDir != os.Getenv("WFMCP_STATE_DIR") {
 		a.logins.stateFlag = " --state-dir " + shellWord(o.StateDir)
 	}
+	if o.Store != "" {
+		a.logins.stateFlag = " --store URL" // the real one may hold a password
+	}
 	a.logins.Service = auth.New(auth.Options{
 		Store: a.store, Vault: a.vault, Engine: a.engine, Events: a.events, Log: a.log,
 		KeepSecret: a.keepSecret, Scrub: a.secrets.scrub, BaseURL: a.baseURL, Changed: a.loginsChanged,
@@ -129,7 +132,7 @@ func shellWord(word string) string {
 func (a *App) dialWith(d *dialer, login *auth.Connection) func(context.Context, relay.Principal, transport.Receiver) (transport.Conn, error) {
 	return func(ctx context.Context, principal relay.Principal, r transport.Receiver) (transport.Conn, error) {
 		if login == nil {
-			return d.dial(ctx, r, transport.Credentials{})
+			return d.Dial(ctx, r, transport.Credentials{})
 		}
 		account := login.Account(principal.Name)
 		credentials := transport.Credentials{Authorizer: account, Env: account.Env}
@@ -141,7 +144,7 @@ func (a *App) dialWith(d *dialer, login *auth.Connection) func(context.Context, 
 				return nil, &transport.Error{Reason: transport.Unauthorized, Text: err.Error()}
 			}
 		}
-		return d.dial(ctx, r, credentials)
+		return d.Dial(ctx, r, credentials)
 	}
 }
 

@@ -24,14 +24,13 @@ import (
 func Diagnose(ctx context.Context, o Options, patience time.Duration) []doctor.Check {
 	const otherFolder = "make the folder writable, or name another with --state-dir DIR"
 	var a *App
-	var err error
-	if o.StateDir == "" {
-		o.StateDir, err = store.DefaultDir()
-	}
+	err := o.findStateDir()
 	if err == nil {
 		a, err = New(ctx, o)
 	}
-	if err != nil {
+	if err != nil && o.Store != "" {
+		return []doctor.Check{doctor.Fail(doctor.State, "store", err.Error(), "check that PostgreSQL runs, and the URL in --store or "+store.URLVariable)}
+	} else if err != nil {
 		return []doctor.Check{doctor.Fail(doctor.State, "folder", err.Error(), otherFolder)}
 	}
 	defer a.Close()
@@ -42,7 +41,11 @@ func Diagnose(ctx context.Context, o Options, patience time.Duration) []doctor.C
 	} else if info, err := os.Stat(o.StateDir); err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o022 != 0 {
 		folder = doctor.Warn(doctor.State, "folder", "other users can write to "+o.StateDir, "run `chmod 700 "+shellWord(o.StateDir)+"`")
 	}
-	checks := slices.Concat([]doctor.Check{folder, a.diagnoseKey(ctx)}, a.diagnosePlugins(ctx))
+	checks := []doctor.Check{folder}
+	if a.store.Shared() {
+		checks = append(checks, doctor.Pass(doctor.State, "store", a.store.String()))
+	}
+	checks = slices.Concat(checks, []doctor.Check{a.diagnoseKey(ctx)}, a.diagnosePlugins(ctx))
 	connections := a.connectionsByID()
 	for _, status := range a.Statuses(ctx, patience) {
 		checks = append(checks, doctor.Connection(connections[status.ID], status))

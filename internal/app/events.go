@@ -5,6 +5,7 @@ import (
 
 	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/events"
+	"github.com/wfmcp/wfmcp/internal/store"
 )
 
 // ReadEvents shows the latest events that the options' store holds, and with follow
@@ -25,7 +26,14 @@ func ReadEvents(ctx context.Context, o Options, filter events.Filter, follow boo
 	if err != nil || !follow {
 		return err
 	}
-	if err := events.Follow(ctx, history, page.Next, filter, show); ctx.Err() == nil {
+	next := page.Next
+	err = store.Persist(ctx, func() error {
+		return events.Follow(ctx, history, next, filter, func(page events.Page) error {
+			next = page.Next
+			return show(page)
+		})
+	})
+	if ctx.Err() == nil {
 		return err
 	}
 	return nil

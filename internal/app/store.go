@@ -2,19 +2,83 @@ package app
 
 import (
 	"context"
+	"fmt"
+	"time"
 
+	"github.com/wfmcp/wfmcp/internal/pool"
 	"github.com/wfmcp/wfmcp/internal/store"
+	"github.com/wfmcp/wfmcp/internal/vault"
+	"github.com/wfmcp/wfmcp/internal/workflow"
 )
 
-// openStore opens the store that the options name, and fills in their state folder.
-func openStore(ctx context.Context, o *Options) (_ *store.Store, err error) {
+func (o *Options) findStateDir() (err error) {
 	if o.StateDir == "" {
-		if o.StateDir, err = store.DefaultDir(); err != nil {
-			return nil, err
-		}
+		o.StateDir, err = store.DefaultDir()
+	}
+	return err
+}
+
+// openStore opens the store that the options name, and fills in their state folder.
+func openStore(ctx context.Context, o *Options) (*store.Store, error) {
+	if err := o.findStateDir(); err != nil {
+		return nil, err
 	}
 	if o.Store != "" {
 		return store.Connect(ctx, o.Store)
 	}
 	return store.Open(ctx, o.StateDir)
+}
+
+// CheckKey refuses a replica that lacks the key of the others. It is for processes
+// that serve: a command may not need the key, or be there to discard it.
+func (a *App) CheckKey(ctx context.Context) error { return a.vault.Check(ctx) }
+
+// factWait is how long a new session waits for a shared store, whose facts only
+// spare it a probe.
+const factWait = 250 * time.Millisecond
+
+func (a *App) facts() pool.Facts {
+	if a.store.Shared() {
+		return hastyFacts{a.store}
+	}
+	return a.store
+}
+
+type hastyFacts struct{ store *store.Store }
+
+func (f hastyFacts) Fact(ctx context.Context, key string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, factWait)
+	defer cancel()
+	return f.store.Fact(ctx, key)
+}
+
+func (f hastyFacts) PutFact(ctx context.Context, key, value string) error {
+	ctx, cancel := context.WithTimeout(ctx, factWait)
+	defer cancel()
+	return f.store.PutFact(ctx, key, value)
+}
+
+// MoveStore copies the store of the options' state folder to an empty PostgreSQL
+// database, and returns the counts and what the operator should know.
+func MoveStore(ctx context.Context, o Options, url string) (_ []store.Count, notes []string, _ error) {
+	if err := o.findStateDir(); err != nil {
+		return nil, nil, err
+	}
+	moved, err := store.Move(ctx, o.StateDir, url, o.Config.Path)
+	if err != nil {
+		return nil, nil, err
+	}
+	notes = append(notes, "the state folder is as it was; serve with --store from now on, or its unfinished runs will be run twice")
+	if place := vault.KeyPlace(moved.Key, o.StateDir); place != "" {
+		notes = append(notes, fmt.Sprintf("every replica needs %s, set to the key that is in %s", vault.KeyVariable, place))
+	}
+	if o.Config.Path == "" {
+		notes = append(notes, "with no --config, replicas will not see the deployments, seeds and switches that belong to a config file")
+	}
+	for _, r := range moved.Unfinished {
+		if !workflow.Takes(o.Config.Path, r.Queue) {
+			notes = append(notes, fmt.Sprintf("run %s began under another config file, and no replica will take it", r.ID))
+		}
+	}
+	return moved.Counts, notes, nil
 }

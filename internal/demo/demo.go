@@ -43,6 +43,7 @@ func Run(ctx context.Context, options app.Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	options.Store = "" // a demo leaves nothing among the state of replicas
 	if options.StateDir == "" {
 		if options.StateDir, err = os.MkdirTemp("", "wfmcp-demo"); err != nil {
 			return err

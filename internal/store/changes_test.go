@@ -6,18 +6,10 @@ import (
 	"testing"
 )
 
-func TestWatchSeesEveryProcess(t *testing.T) {
-	dir := t.TempDir()
-	var stores [2]*Store
-	for i := range stores {
-		s, err := Open(t.Context(), dir)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer s.Close()
-		stores[i] = s
-	}
-	here := stores[0]
+func TestWatchSeesEveryProcess(t *testing.T) { onBoth(t, watchSeesEveryProcess) }
+
+func watchSeesEveryProcess(t *testing.T, at place) {
+	here, there := open(t, at), open(t, at)
 	if err := here.changeAll(t.Context(), "quiet"); err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +24,8 @@ func TestWatchSeesEveryProcess(t *testing.T) {
 	if err := here.change(t.Context(), "quiet", func(*sql.Tx) error { return failure }); !errors.Is(err, failure) {
 		t.Fatalf("change = %v", err)
 	}
-	for _, writer := range []*Store{here, stores[1], here} {
+	check(there.writeAll(t.Context(), ordered("quiet")))
+	for _, writer := range []*Store{here, there, here} {
 		if err := writer.changeAll(t.Context(), "busy"); err != nil {
 			t.Fatal(err)
 		}

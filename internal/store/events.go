@@ -8,9 +8,14 @@ import (
 // AppendEvents adds a batch to the history. Events are numbered from 1, across
 // all processes, and the batch advances the number by count, which includes any
 // that were left out ahead of it. Batches that lie wholly before the last
-// keepEvents events or the last keepBytes bytes are removed.
+// keepEvents events or the last keepBytes bytes are removed. While PostgreSQL is
+// away it waits, until ctx ends.
 func (s *Store) AppendEvents(ctx context.Context, batch []byte, count, keepEvents, keepBytes int) error {
-	return s.failed("write events", s.write(ctx, func(tx *sql.Tx) error {
+	// A commit that failed may have been made, and is not tried again.
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	committing := false
+	add := func(tx *sql.Tx) error {
 		var events, bytes int64
 		err := tx.QueryRowContext(ctx, `UPDATE event_totals SET events = events + $1, bytes = bytes + $2
 			RETURNING events, bytes`, count, len(batch)).Scan(&events, &bytes)
@@ -25,8 +30,16 @@ func (s *Store) AppendEvents(ctx context.Context, batch []byte, count, keepEvent
 		}
 		_, err = tx.ExecContext(ctx, `INSERT INTO event_batches (last_event, last_byte, data) VALUES ($1, $2, $3)`,
 			events, bytes, batch)
+		committing = err == nil
 		return err
-	}))
+	}
+	return Persist(ctx, func() error {
+		err := s.write(ctx, add)
+		if committing {
+			giveUp()
+		}
+		return s.failed("write events", err)
+	})
 }
 
 // ScanEvents calls fn with each batch that holds an event numbered above after,

@@ -11,6 +11,9 @@ import (
 )
 
 const (
+	// KeyFact says which key the secrets have. Package vault gives it its meaning.
+	KeyFact = "vault/key"
+
 	saltKey  = "store/salt"
 	saltSize = 32
 	// configKey holds the path that the config had before the store was moved.

@@ -93,7 +93,7 @@ type LoginLink struct {
 func (s *Store) PutLoginLink(ctx context.Context, l LoginLink) error {
 	return s.failed("write a login link", s.writeAll(ctx, ordered(CallersTopic),
 		statement{`DELETE FROM login_links WHERE expires <= $1`, []any{time.Now().UnixMilli()}},
-		statement{`INSERT INTO login_links (digest, connection_id, account, principal, expires) VALUES ($1, $2, $3, $4, $5)`,
+		statement{`INSERT INTO login_links (digest, connection, account, principal, expires) VALUES ($1, $2, $3, $4, $5)`,
 			[]any{l.Digest, l.Connection, l.Account, l.Principal, l.Expires.UnixMilli()}},
 		statement{`DELETE FROM login_links WHERE principal = $1 AND NOT EXISTS
 			(SELECT 1 FROM callers WHERE name = $1 AND revoked < created)`, []any{l.Principal}},
@@ -103,7 +103,7 @@ func (s *Store) PutLoginLink(ctx context.Context, l LoginLink) error {
 // LoginLink returns a link that has not expired, and whether there is one.
 func (s *Store) LoginLink(ctx context.Context, digest string) (l LoginLink, found bool, err error) {
 	var expires int64
-	err = s.db.QueryRowContext(ctx, `SELECT digest, connection_id, account, principal, expires FROM login_links
+	err = s.db.QueryRowContext(ctx, `SELECT digest, connection, account, principal, expires FROM login_links
 		WHERE digest = $1 AND expires > $2`, digest, time.Now().UnixMilli()).Scan(&l.Digest, &l.Connection, &l.Account, &l.Principal, &expires)
 	if errors.Is(err, sql.ErrNoRows) {
 		return l, false, nil
@@ -116,10 +116,14 @@ func (s *Store) LoginLink(ctx context.Context, digest string) (l LoginLink, foun
 // is still running. It lapses by itself, should the holder die.
 func (s *Store) LeaseAccount(ctx context.Context, account, holder string, life time.Duration) (held bool, err error) {
 	now := s.Now()
+	lapsed := now.UnixMilli()
+	if now.Sub(s.Returned()) < life {
+		lapsed = 0 // its holder could not extend it
+	}
 	err = s.db.QueryRowContext(ctx, `INSERT INTO account_leases (account, holder, expires) VALUES ($1, $2, $3)
 		ON CONFLICT (account) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
 		WHERE account_leases.holder = excluded.holder OR account_leases.expires <= $4 RETURNING holder`,
-		account, holder, now.Add(life).UnixMilli(), now.UnixMilli()).Scan(&holder)
+		account, holder, now.Add(life).UnixMilli(), lapsed).Scan(&holder)
 	if errors.Is(err, sql.ErrNoRows) {
 		return false, nil
 	}

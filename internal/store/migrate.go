@@ -22,7 +22,7 @@ const (
 	// lockWait bounds the wait for another process's migration.
 	lockWait = time.Minute
 	// The tables in which this package and River note their migrations.
-	versionTable, riverVersionTable = goose.DefaultTablename, "river_migration"
+	versionTable, riverVersionTable = "wfmcp_migrations", "river_migration"
 )
 
 // ErrNewer means that a later version of wfmcp has migrated the store.
@@ -52,7 +52,7 @@ func (s *Store) migrate(ctx context.Context) error {
 		}}, nil))
 	}
 	provider, err := goose.NewProvider(s.database.dialect(), s.db, nil,
-		goose.WithGoMigrations(migrations...), goose.WithDisableGlobalRegistry(true))
+		goose.WithGoMigrations(migrations...), goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
 	if err == nil {
 		_, err = provider.Up(ctx)
 	}

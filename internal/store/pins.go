@@ -71,7 +71,7 @@ func (s *Store) UpdatePins(ctx context.Context, connection string, edit func([]P
 			}
 		}
 		insert, err := tx.PrepareContext(ctx, `INSERT INTO pins (connection, tool, hash, version, approved, seen, definition)
-			VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (connection, tool, hash, version) DO UPDATE SET approved = excluded.approved`)
+			VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (connection, hash, version) DO UPDATE SET approved = excluded.approved`)
 		if err != nil {
 			return err
 		}

@@ -42,15 +42,15 @@ func (s *Store) StateNames(ctx context.Context, scope string) (names []string, e
 // PutState sets a value; nil removes it. Past the scope's bounds it changes
 // nothing, and the error is ErrScopeFull.
 func (s *Store) PutState(ctx context.Context, scope StateScope, name string, value []byte) error {
-	write, secret := s.write, 0
+	write := s.write
 	if scope.Secret {
-		write, secret = s.database.durably, 1
+		write = s.database.durably
 	}
 	err := write(ctx, func(tx *sql.Tx) error {
 		var entries, bytes, old int
 		err := tx.QueryRowContext(ctx, `INSERT INTO plugin_scopes (id, principal, secret, entries, bytes) VALUES ($1, $2, $3, 0, 0)
 			ON CONFLICT (id) DO UPDATE SET entries = plugin_scopes.entries RETURNING entries, bytes`,
-			scope.ID, scope.Principal, secret).Scan(&entries, &bytes)
+			scope.ID, scope.Principal, scope.Secret).Scan(&entries, &bytes)
 		if err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func (s *Store) ClearPrincipalState(ctx context.Context, principal string) error
 
 // ClearSecretState removes every secret scope.
 func (s *Store) ClearSecretState(ctx context.Context) error {
-	return s.deleteScopes(ctx, statement{text: `DELETE FROM plugin_scopes WHERE secret = 1`})
+	return s.deleteScopes(ctx, statement{text: `DELETE FROM plugin_scopes WHERE secret`})
 }
 
 func (s *Store) deleteScopes(ctx context.Context, st statement) error {

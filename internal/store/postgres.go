@@ -45,6 +45,22 @@ const (
 // that fails so may have been made.
 var ErrUnavailable = errors.New("PostgreSQL cannot be reached")
 
+// Persist calls try until it ends otherwise than with ErrUnavailable, or ctx does.
+// It is for what may be done twice.
+func Persist(ctx context.Context, try func() error) error {
+	for {
+		err := try()
+		if !errors.Is(err, ErrUnavailable) {
+			return err
+		}
+		select {
+		case <-time.After(redialPause):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
 // postgres is a database that several machines share.
 type postgres struct {
 	db   *sql.DB

@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,9 +48,9 @@ func (s *Store) PutSnapshot(ctx context.Context, snap Snapshot) error {
 	}
 	expiry := now.Add(-snapshotLife).UnixMilli()
 	return s.failed("write a snapshot", s.writeAll(ctx, ordered(snapshotsTopic),
-		statement{`INSERT INTO snapshots (fingerprint, profile, updated, data) VALUES ($1, $2, $3, $4)
-			ON CONFLICT (fingerprint, profile) DO UPDATE SET updated = excluded.updated, data = excluded.data`,
-			[]any{snap.Fingerprint, snap.Profile, snap.Updated.UnixMilli(), snap.Data}},
+		statement{`INSERT INTO snapshots (fingerprint, profile, updated, data, profile_digest) VALUES ($1, $2, $3, $4, $5)
+			ON CONFLICT (fingerprint, profile_digest) DO UPDATE SET updated = excluded.updated, data = excluded.data`,
+			[]any{snap.Fingerprint, snap.Profile, snap.Updated.UnixMilli(), snap.Data, fmt.Sprintf("%x", sha256.Sum256([]byte(snap.Profile)))}},
 		statement{`INSERT INTO snapshot_uses (fingerprint, used) VALUES ($1, $2)
 			ON CONFLICT (fingerprint) DO UPDATE SET used = excluded.used`,
 			[]any{snap.Fingerprint, now.UnixMilli()}},

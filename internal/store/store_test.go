@@ -8,23 +8,81 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
+
+	"github.com/wfmcp/wfmcp/internal/mcptest"
+	"github.com/wfmcp/wfmcp/internal/pgtest"
 )
 
+// TestMain lets the test binary be a process with a role, on the store at a place.
 func TestMain(m *testing.M) {
-	if dir := os.Getenv("STORE_TEST_DIR"); dir != "" {
-		ctx := context.Background()
-		s := must(Open(ctx, dir))
-		check(errors.Join(s.AppendEvents(ctx, []byte("x"), 1, 100, 100), s.PutSnapshot(ctx, Snapshot{Fingerprint: "f"})))
-		fmt.Printf("%x", s.Salt())
-		os.Exit(0) // without Close, as in a crash
+	role, at, _ := strings.Cut(os.Getenv("STORE_TEST_CHILD"), " ")
+	if role == "" {
+		os.Exit(m.Run())
 	}
-	os.Exit(m.Run())
+	ctx := context.Background()
+	s := must(place(at).open(ctx))
+	switch role {
+	case "starter":
+		check(errors.Join(s.AppendEvents(ctx, []byte("x"), 1, 100, 100), s.PutSnapshot(ctx, Snapshot{Fingerprint: "f"})))
+		must(s.jobClient(ctx))
+		fmt.Printf("%x", s.Salt())
+	case "writer":
+		writeUntilItFails(ctx, s, os.Args[1])
+	case "upgrader":
+		must(s.jobClient(ctx))
+		must(s.db.ExecContext(ctx, os.Args[1]))
+	}
+	os.Exit(0) // without Close, as in a crash
+}
+
+// A place is a state folder or a database's URL.
+type place string
+
+func (p place) shared() bool { return strings.HasPrefix(string(p), "postgres://") }
+
+func (p place) open(ctx context.Context) (*Store, error) {
+	if p.shared() {
+		return Connect(ctx, string(p))
+	}
+	return Open(ctx, string(p))
+}
+
+func (p place) child(role string, args ...string) *exec.Cmd {
+	cmd := exec.Command(os.Args[0], args...)
+	cmd.Env = append(os.Environ(), "STORE_TEST_CHILD="+role+" "+string(p), "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// onBoth runs a test on an empty place in each database.
+func onBoth(t *testing.T, test func(*testing.T, place)) {
+	t.Run("sqlite", func(t *testing.T) { test(t, place(filepath.Join(t.TempDir(), "odd #% name", "state"))) })
+	t.Run("postgres", func(t *testing.T) { test(t, place(pgtest.URL(t))) })
+}
+
+// inBoth is onBoth for a test of one Store.
+func inBoth(t *testing.T, test func(context.Context, *testing.T, *Store)) {
+	onBoth(t, func(t *testing.T, at place) { test(t.Context(), t, open(t, at)) })
+}
+
+func same[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %.2000s\nwant %.2000s", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
+	}
+}
+
+func fails(t *testing.T, err error, phrases ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("no error, where one should say %q", phrases)
+	}
+	mcptest.Contains(t, err.Error(), phrases...)
 }
 
 func check(err error) {
@@ -38,8 +96,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func open(t testing.TB, dir string) *Store {
-	s := must(Open(t.Context(), dir))
+func open[P ~string](t testing.TB, at P) *Store {
+	s := must(place(at).open(t.Context()))
 	t.Cleanup(func() { s.Close() })
 	return s
 }
@@ -52,112 +110,43 @@ func batches(s *Store, after int64, newestFirst bool) (lasts []int64) {
 	return lasts
 }
 
-func TestProcessesShareAFreshFolder(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "odd #% name", "state")
-	salts := make([]string, 8)
-	var running sync.WaitGroup
-	for i := range salts {
-		running.Go(func() {
-			cmd := exec.Command(os.Args[0])
-			cmd.Env = append(os.Environ(), "STORE_TEST_DIR="+dir)
-			out, _ := cmd.CombinedOutput()
-			salts[i] = string(out)
-		})
-	}
-	running.Wait()
-	s := open(t, dir)
-	if got := slices.Compact(salts); len(got) != 1 || got[0] != fmt.Sprintf("%x", s.Salt()) || len(s.Salt()) != 32 {
-		t.Errorf("salts: %q", got)
-	}
-	if bytes.Equal(s.Salt(), open(t, t.TempDir()).Salt()) {
-		t.Error("two stores have one salt")
-	}
-	if got := batches(s, 0, false); !slices.Equal(got, []int64{1, 2, 3, 4, 5, 6, 7, 8}) {
-		t.Errorf("batches: %v", got)
-	}
-	for _, name := range []string{"", fileName, fileName + "-wal", fileName + "-shm", fileName + ".lock"} {
-		if info := must(os.Stat(filepath.Join(dir, name))); info.Mode()&0o077 != 0 && runtime.GOOS != "windows" {
-			t.Errorf("%q has mode %v", name, info.Mode())
+func TestProcessesStartAtOnceOnAnEmptyStore(t *testing.T) {
+	onBoth(t, func(t *testing.T, at place) {
+		salts := make([]string, 6)
+		var running sync.WaitGroup
+		for i := range salts {
+			running.Go(func() {
+				out, _ := at.child("starter").CombinedOutput()
+				salts[i] = string(out)
+			})
 		}
-	}
-}
-
-func TestUnusableStoreIsRefusedUntouched(t *testing.T) {
-	newer, garbage := t.TempDir(), t.TempDir()
-	s := open(t, newer)
-	must(s.db.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (99999, true)`))
-	check(s.Close())
-	check(os.WriteFile(filepath.Join(garbage, fileName), bytes.Repeat([]byte("text"), 999), 0o600))
-	for dir, want := range map[string]string{newer: "upgrade wfmcp", garbage: "move it away"} {
-		path := filepath.Join(dir, fileName)
-		before := must(os.ReadFile(path))
-		if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, ErrNewer) != (dir == newer) {
-			t.Errorf("got %v, want %q", err, want)
+		running.Wait()
+		s := open(t, at)
+		same(t, slices.Compact(salts), []string{fmt.Sprintf("%x", s.Salt())})
+		if len(s.Salt()) != 32 || bytes.Equal(s.Salt(), open(t, t.TempDir()).Salt()) {
+			t.Error("the salt is short, or that of another store")
 		}
-		if !bytes.Equal(before, must(os.ReadFile(path))) {
-			t.Errorf("%s was changed", path)
+		same(t, batches(s, 0, false), []int64{1, 2, 3, 4, 5, 6})
+		if at.shared() || runtime.GOOS == "windows" {
+			return
 		}
-	}
-	if _, err := Open(t.Context(), filepath.Join(garbage, fileName)); err == nil || !strings.Contains(err.Error(), "--state-dir") {
-		t.Errorf("a file as the folder: %v", err)
-	}
-}
-
-func TestFacts(t *testing.T) {
-	s, ctx := open(t, t.TempDir()), t.Context()
-	for _, value := range []string{"", "legacy", "007", ""} {
-		check(s.PutFact(ctx, "era", value))
-		if got := must(s.Fact(ctx, "era")); got != value {
-			t.Errorf("got %q, want %q", got, value)
+		for _, name := range []string{"", fileName, fileName + "-wal", fileName + "-shm", fileName + ".lock"} {
+			if info := must(os.Stat(filepath.Join(string(at), name))); info.Mode()&0o077 != 0 {
+				t.Errorf("%q has mode %v", name, info.Mode())
+			}
 		}
-	}
-	if s.PutFact(ctx, saltKey, "") == nil {
-		t.Error("the salt was overwritten")
-	}
+	})
 }
 
-func TestSnapshotsKeepTheLatestProfiles(t *testing.T) {
-	s, ctx := open(t, t.TempDir()), t.Context()
-	for i := range 20 {
-		snap := Snapshot{"f", fmt.Sprintf("p%02d", i), []byte("old"), time.UnixMilli(int64(i + 1))}
-		check(s.PutSnapshot(ctx, snap))
-		snap.Data = []byte("007")
-		check(s.PutSnapshot(ctx, snap))
-	}
-	check(s.PutSnapshot(ctx, Snapshot{Fingerprint: "other"}))
-	got := must(s.Snapshots(ctx, []string{"f", "unknown", "f"}))
-	if len(got) != maxProfiles || got[0].Profile != "p04" || string(got[0].Data) != "007" || got[0].Updated.UnixMilli() != 5 {
-		t.Errorf("got %v", got)
-	}
-}
-
-func TestSnapshotsExpireUnlessRead(t *testing.T) {
-	s, ctx := open(t, t.TempDir()), t.Context()
-	check(s.PutSnapshot(ctx, Snapshot{Fingerprint: "read"}))
-	check(s.PutSnapshot(ctx, Snapshot{Fingerprint: "unread"}))
-	must(s.db.Exec(`UPDATE snapshot_uses SET used = used - $1`, (snapshotLife + time.Hour).Milliseconds()))
-	must(s.Snapshots(ctx, []string{"read"}))
-	check(s.PutSnapshot(ctx, Snapshot{Fingerprint: "new"}))
-	if got := must(s.Snapshots(ctx, []string{"read", "unread"})); len(got) != 1 || got[0].Fingerprint != "read" {
-		t.Errorf("got %v", got)
-	}
-}
-
-func TestEventBatchesAreBounded(t *testing.T) {
-	s := open(t, t.TempDir())
-	for range 5 {
-		check(s.AppendEvents(t.Context(), make([]byte, 10), 10, 25, 1000))
-	}
-	if got := batches(s, 0, false); !slices.Equal(got, []int64{30, 40, 50}) {
-		t.Errorf("by count: %v", got)
-	}
-	if got := batches(s, 30, true); !slices.Equal(got, []int64{50, 40}) {
-		t.Errorf("backwards after 30: %v", got)
-	}
-	check(s.AppendEvents(t.Context(), make([]byte, 990), 1, 25, 1000))
-	if got := batches(s, 0, false); !slices.Equal(got, []int64{50, 51}) {
-		t.Errorf("by size: %v", got)
-	}
+func TestAFileThatIsNoStoreIsRefusedUntouched(t *testing.T) {
+	dir, garbage := t.TempDir(), bytes.Repeat([]byte("text"), 999)
+	path := filepath.Join(dir, fileName)
+	check(os.WriteFile(path, garbage, 0o600))
+	_, err := Open(t.Context(), dir)
+	fails(t, err, "move it away")
+	same(t, must(os.ReadFile(path)), garbage)
+	_, err = Open(t.Context(), path)
+	fails(t, err, "--state-dir")
 }
 
 func TestDefaultDir(t *testing.T) {

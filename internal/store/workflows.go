@@ -104,7 +104,7 @@ func (s *Store) PutArtifact(ctx context.Context, by Editor, a Artifact) (Artifac
 
 // Artifact returns a version, or for zero the latest.
 func (s *Store) Artifact(ctx context.Context, name string, version int) (_ Artifact, found bool, _ error) {
-	list, err := s.artifacts(ctx, `document`, `AND name = $1 AND $2 IN (version, 0) ORDER BY version DESC LIMIT 1`, name, version)
+	list, err := s.artifacts(ctx, `document`, `AND name = $1 AND (version = $2 OR $2 = 0) ORDER BY version DESC LIMIT 1`, name, version)
 	if len(list) == 0 {
 		return Artifact{}, false, err
 	}

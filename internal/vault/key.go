@@ -19,6 +19,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/zalando/go-keyring"
+
+	"github.com/wfmcp/wfmcp/internal/store"
 )
 
 const (
@@ -28,7 +30,7 @@ const (
 	keyringVariable = "WFMCP_KEYRING"
 
 	// KeyFact is "PLACE:CHECK": where the key is, and a digest that knows it.
-	KeyFact      = "vault/key"
+	KeyFact      = store.KeyFact
 	inEnv        = "environment"
 	inKeyring    = "keyring"
 	inFile       = "file"
@@ -48,6 +50,8 @@ const (
 // keys is the places where a key can be.
 type keys struct {
 	env, file string
+	// shared says that other machines need the key, so that only env will do.
+	shared bool
 	// useKeyring says whether a new key may go there.
 	useKeyring  bool
 	get         func(service, user string) (string, error)
@@ -67,6 +71,33 @@ func systemKeys(dir string) keys {
 		useKeyring: desktop && !temporary && os.Getenv(keyringVariable) != "off",
 		get:        keyring.Get, set: keyring.Set, trial: keyringTrial, wait: keyringWait,
 	}
+}
+
+// Check holds the key of a shared store's process to that of the others. The first
+// to have one gives it to the store.
+func (v *Vault) Check(ctx context.Context) error {
+	if !v.keys.shared {
+		return nil
+	}
+	record, err := v.store.Fact(ctx, KeyFact)
+	if err == nil && (record != "" || v.keys.env != "") {
+		_, err = v.cipher(ctx)
+	}
+	return err
+}
+
+// KeyPlace tells a person where the key of a KeyFact is, or returns "" if there is
+// none. dir is the state folder.
+func KeyPlace(record, dir string) string {
+	switch place, check, _ := strings.Cut(record, ":"); place {
+	case inEnv:
+		return KeyVariable + " now"
+	case inFile:
+		return filepath.Join(dir, keyFile)
+	case inKeyring:
+		return fmt.Sprintf("the system's keyring (service %s, account %s)", keyringEntry, check)
+	}
+	return ""
 }
 
 // cipher returns the cipher of the store's key, which it makes if there is none.
@@ -116,6 +147,8 @@ func (k keys) find(ctx context.Context, place, check string) (key, origin string
 	switch {
 	case k.env != "":
 		return k.env, KeyVariable, nil
+	case k.shared:
+		return "", "", fmt.Errorf("a store in PostgreSQL takes their key from %s, which is not set; set it to the key that they were written with, which came from the %s", KeyVariable, place)
 	case place == inKeyring:
 		key, err = within(ctx, k.wait, func() (string, error) { return k.get(keyringEntry, check) })
 		if err != nil {
@@ -145,13 +178,15 @@ func (k keys) readFile() (string, error) {
 
 // createKey gives the store its key, and returns the record of it.
 func (v *Vault) createKey(ctx context.Context) (string, error) {
-	lock := flock.New(v.keys.file+".lock", flock.SetPermissions(0o600))
-	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-		return "", fmt.Errorf("take the lock for the store's key: %w", err)
-	}
-	defer func() { _ = lock.Unlock() }()
-	if record, err := v.store.Fact(ctx, KeyFact); record != "" || err != nil {
-		return record, err
+	if !v.keys.shared { // where the key is given, ClaimFact alone settles who is first
+		lock := flock.New(v.keys.file+".lock", flock.SetPermissions(0o600))
+		if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+			return "", fmt.Errorf("take the lock for the store's key: %w", err)
+		}
+		defer func() { _ = lock.Unlock() }()
+		if record, err := v.store.Fact(ctx, KeyFact); record != "" || err != nil {
+			return record, err
+		}
 	}
 	key, place, err := v.placeKey(ctx)
 	if err != nil {
@@ -167,6 +202,8 @@ func (v *Vault) placeKey(ctx context.Context) (key, place string, err error) {
 	k := v.keys
 	if k.env != "" {
 		return k.env, inEnv, nil
+	} else if k.shared {
+		return "", "", fmt.Errorf("a store in PostgreSQL takes it from %s; set that to one output of `openssl rand -hex 32` for every replica and command", KeyVariable)
 	}
 	if key, err := k.readFile(); !errors.Is(err, fs.ErrNotExist) {
 		return key, inFile, err

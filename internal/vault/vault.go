@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/wfmcp/wfmcp/internal/store"
@@ -27,6 +28,10 @@ const (
 	MaxSecrets      = 256
 	MaxSecretBytes  = 4 << 20
 )
+
+// secretWait is how long a secret waits for a database that is away. It may be a
+// refresh token whose predecessor is already spent.
+const secretWait = 20 * time.Second
 
 var (
 	// ErrFull means that a bucket has no room for a value. Nothing was changed.
@@ -60,7 +65,9 @@ type Vault struct {
 // New touches nothing: the key is looked for when a secret is first read or
 // written. dir is the state folder.
 func New(s *store.Store, dir string) *Vault {
-	return &Vault{store: s, keys: systemKeys(dir)}
+	v := &Vault{store: s, keys: systemKeys(dir)}
+	v.keys.shared = s.Shared()
+	return v
 }
 
 // A Bucket is the values of one scope.
@@ -114,6 +121,15 @@ func (b Bucket) Put(ctx context.Context, key string, value []byte) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
+	if !b.scope.Secret {
+		return b.put(ctx, key, value)
+	}
+	patience, cancel := context.WithTimeout(ctx, secretWait)
+	defer cancel()
+	return store.Persist(patience, func() error { return b.put(ctx, key, value) })
+}
+
+func (b Bucket) put(ctx context.Context, key string, value []byte) error {
 	if b.scope.Secret {
 		aead, err := b.vault.cipher(ctx)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wfmcp/wfmcp/internal/events"
 	"github.com/wfmcp/wfmcp/internal/node"
+	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/workflow/engine"
 )
@@ -48,14 +49,27 @@ func (s *Service) can(r loaded) bool {
 		s.options.Check(r.setup.Principal) != nil
 }
 
-// lapsed reports whether a run's lease, or its time to wait, is over.
-func lapsed(r store.Run) bool { return !r.Due.IsZero() && !time.Now().Before(r.Due) }
+// now is the clock of leases, which is the store's, since those of replicas may differ.
+func (s *Service) now() time.Time { return s.options.Store.Now() }
+
+func (s *Service) leaseEnd() time.Time { return s.now().Add(s.options.Lease) }
+
+// due returns when a run's lease, or its time to wait, is over. Once the database
+// is back, the holder of a lease has its whole length to renew it.
+func (s *Service) due(r store.Run) time.Time {
+	if grace := s.options.Store.Returned().Add(s.options.Lease); r.Status == store.RunRunning && grace.After(r.Due) {
+		return grace
+	}
+	return r.Due
+}
+
+func (s *Service) lapsed(r store.Run) bool { return !r.Due.IsZero() && !s.now().Before(s.due(r)) }
 
 // claim takes a run's lease.
 func (s *Service) claim(r *loaded, settled ...engine.Record) error {
 	resumed := r.state.Begun
 	r.state.Begun, r.state.Pending = true, nil
-	err := s.move(s.ctx, r, store.RunRunning, time.Now().Add(s.options.Lease), settled...)
+	err := s.move(s.ctx, r, store.RunRunning, s.leaseEnd(), settled...)
 	if err == nil && resumed {
 		s.publish(events.RunResumed, *r)
 	}
@@ -122,7 +136,7 @@ func (s *Service) renew(ctx context.Context, id string, x *execution) {
 			return
 		case <-ticker.C:
 		}
-		if err := s.options.Store.Checkpoint(context.WithoutCancel(ctx), id, x.fence, time.Now().Add(s.options.Lease)); errors.Is(err, store.ErrFenced) {
+		if err := s.options.Store.Checkpoint(context.WithoutCancel(ctx), id, x.fence, s.leaseEnd()); errors.Is(err, store.ErrFenced) {
 			x.cancel(err)
 		} else if err != nil {
 			s.options.Log.Warn("cannot renew a run's lease", "run", id, "error", err)
@@ -136,29 +150,51 @@ func (s *Service) execute(ctx context.Context, r *loaded) (json.RawMessage, erro
 	}
 	// What has happened is recorded even while the run is being stopped.
 	lasting, principal := context.WithoutCancel(ctx), r.setup.Principal
-	records, err := s.records(lasting, r.ID)
+	var records []engine.Record
+	err := store.Persist(ctx, func() (err error) {
+		records, err = s.records(lasting, r.ID)
+		return err
+	})
 	if err != nil {
 		return nil, errors.Join(engine.ErrInterrupted, err)
 	}
 	return engine.Execute(ctx, engine.Run{
 		ID: r.ID, Flow: r.flow, Nodes: r.setup.Nodes, Input: r.setup.Input, Records: records, Revival: r.state.Revival, Draining: s.draining,
-		Allowed: func() error { return s.options.Check(principal) },
-		Call: func(ctx context.Context, name string, input json.RawMessage) (node.Result, error) {
-			result, err := s.options.Nodes.Run(ctx, principal, name, input)
-			if err != nil {
-				if clean := s.options.Scrub(err.Error()); clean != err.Error() {
-					err = errors.New(clean)
-				}
-			} else if result.Output != nil && !json.Valid(result.Output) {
-				err = errors.New("its output is not valid JSON")
+		Allowed: func() error {
+			err := store.Persist(ctx, func() error { return s.options.Check(principal) })
+			if errors.Is(err, store.ErrUnavailable) {
+				return errors.Join(engine.ErrInterrupted, err)
 			}
-			return result, err
+			return err
+		},
+		Call: func(ctx context.Context, name string, input json.RawMessage) (node.Result, error) {
+			return s.call(ctx, principal, name, input)
 		},
 		Save: func(record engine.Record) error {
 			step := store.RunStep{Seq: record.Seq, Data: encode(record)}
-			return s.options.Store.Checkpoint(lasting, r.ID, r.Fence, time.Now().Add(s.options.Lease), step)
+			// The outcome of a step is known here alone, so it waits for the database.
+			return store.Persist(s.ctx, func() error { return s.options.Store.Checkpoint(lasting, r.ID, r.Fence, s.leaseEnd(), step) })
 		},
 	})
+}
+
+func (s *Service) call(ctx context.Context, principal relay.Principal, name string, input json.RawMessage) (node.Result, error) {
+	began := s.now()
+	result, err := s.options.Nodes.Run(ctx, principal, name, input)
+	if err == nil {
+		if result.Output != nil && !json.Valid(result.Output) {
+			err = errors.New("its output is not valid JSON")
+		}
+		return result, err
+	}
+	if clean := s.options.Scrub(err.Error()); clean != err.Error() {
+		err = errors.New(clean)
+	}
+	// It may have failed for want of the database, as when a credential was due.
+	if s.options.Store.Returned().After(began) && ctx.Err() == nil && !errors.Is(err, node.ErrInput) {
+		err = errors.Join(engine.ErrInterrupted, err)
+	}
+	return result, err
 }
 
 // conclude stores how an execution ended, and returns the run unless it is to go on.
@@ -176,12 +212,15 @@ func (s *Service) conclude(r loaded, output json.RawMessage, err error) *Run {
 		status = store.RunQueued
 	case waits:
 		status, kind = store.RunWaiting, events.RunWaiting
-		r.state.Pending, due = pending(wait.Pending)
+		if r.state.Pending, due = pending(wait.Pending); !due.IsZero() {
+			due = s.now().Add(time.Until(due))
+		}
 	case err != nil:
 		status, kind, r.state.Error = store.RunFailed, events.RunFailed, s.options.Scrub(err.Error())
 	}
 	r.state.Output = output
-	if err := s.move(context.Background(), &r, status, due); err != nil || status == store.RunQueued {
+	err = store.Persist(s.ctx, func() error { return s.move(context.Background(), &r, status, due) })
+	if err != nil || status == store.RunQueued {
 		if err != nil && !errors.Is(err, store.ErrFenced) {
 			s.options.Log.Error("cannot store the end of a run", "run", r.ID, "error", err)
 		}
@@ -192,16 +231,23 @@ func (s *Service) conclude(r loaded, output json.RawMessage, err error) *Run {
 	return &final
 }
 
-// Close begins no further step, gives those in flight a moment, and hands the
-// runs back to the queue.
+// Close is Drain that gives the steps in flight only a moment.
 func (s *Service) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	s.Drain(ctx)
+}
+
+// Drain begins no further step, lets those in flight finish until ctx ends, and
+// hands the runs back to the queue.
+func (s *Service) Drain(ctx context.Context) {
 	s.mu.Lock()
 	if !s.closed {
 		s.closed = true
 		close(s.draining)
 	}
 	s.mu.Unlock()
-	defer time.AfterFunc(drainTime, s.cancel).Stop()
+	defer context.AfterFunc(ctx, s.cancel)()
 	s.working.Wait()
 	s.cancel()
 	s.watching.Wait()

@@ -66,10 +66,10 @@ func (m *monitor) run() {
 		next, err := m.sweep()
 		if err != nil && m.ctx.Err() == nil {
 			m.options.Log.Warn("cannot look after runs", "error", err)
-			next = time.Now().Add(m.options.Lease)
+			next = m.leaseEnd()
 		}
 		if !next.IsZero() {
-			due = time.After(time.Until(next))
+			due = time.After(next.Sub(m.now()))
 		}
 		select {
 		case <-m.poke:
@@ -103,13 +103,15 @@ func (m *monitor) sweep() (next time.Time, _ error) {
 		case x != nil && x.fence == r.Fence:
 			// Even past its lease, as after the machine has slept, it is still ours.
 			delete(lost, r.ID)
-			r.Due = time.Now().Add(m.options.Lease)
+			r.Due = m.leaseEnd()
 		case !serving || !m.takes(r.Queue):
 			continue
 		case r.Status == store.RunQueued:
-			queued, r.Due = true, time.Now().Add(m.options.Lease/2)
-		case lapsed(r):
+			queued, r.Due = true, m.now().Add(m.options.Lease/2)
+		case m.lapsed(r):
 			err = errors.Join(err, m.requeue(r))
+		default:
+			r.Due = m.due(r)
 		}
 		if next.IsZero() || r.Due.Before(next) {
 			next = r.Due
@@ -143,7 +145,7 @@ func (m *monitor) workQueued() (err error) {
 	stranded, err := m.options.Store.StrandedRuns(m.ctx)
 	for _, r := range stranded {
 		// A job that was fetched a moment ago is likely in living hands.
-		if m.takes(r.Queue) && time.Since(r.Updated) > m.options.Lease/2 {
+		if m.takes(r.Queue) && m.now().Sub(r.Updated) > m.options.Lease/2 {
 			err = errors.Join(err, m.requeue(r))
 		}
 	}

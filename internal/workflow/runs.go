@@ -183,7 +183,7 @@ func (s *Service) Start(ctx context.Context, principal relay.Principal, request 
 		r.setup.Nodes[use] = engine.Node{Name: spec.Name, Repeatable: spec.Repeatable, Required: flow.Required(spec), Outcomes: spec.Outcomes}
 	}
 	if !request.Detach && s.hasRoom() {
-		r.Status, r.Due, r.state.Begun = store.RunRunning, time.Now().Add(s.options.Lease), true
+		r.Status, r.Due, r.state.Begun = store.RunRunning, s.leaseEnd(), true
 	}
 	r.Setup, r.State = encode(r.setup), encode(r.state)
 	if r.Run, err = s.options.Store.CreateRun(ctx, r.Run, s.options.KeepRuns); err != nil {
@@ -230,19 +230,24 @@ func (s *Service) Get(ctx context.Context, principal relay.Principal, id string)
 // the run as it last was, with that cause. A process that does not serve the queue
 // takes the run itself if no other has it.
 func (s *Service) Wait(ctx context.Context, principal relay.Principal, id string) (Run, error) {
+	r := loaded{Run: store.Run{ID: id, Status: store.RunRunning}}
 	for {
 		s.mu.Lock()
 		s.startMonitor()
 		local, changed, serving := s.executions[id], s.changed, s.serving
 		s.mu.Unlock()
-		r, err := s.own(context.WithoutCancel(ctx), principal, id)
-		if err != nil || r.Finished() || r.Status == store.RunWaiting && !lapsed(r.Run) {
+		read, err := s.own(context.WithoutCancel(ctx), principal, id)
+		away := errors.Is(err, store.ErrUnavailable)
+		if !away {
+			r = read
+		}
+		if err != nil && !away || r.Finished() || r.Status == store.RunWaiting && !s.lapsed(r.Run) {
 			return r.view(), err
 		}
 		var done chan struct{}
 		if local != nil {
 			done, changed = local.done, nil
-		} else if idle := !serving && (r.Status == store.RunQueued || lapsed(r.Run)); idle && !s.can(r) {
+		} else if idle := !serving && !away && (r.Status == store.RunQueued || s.lapsed(r.Run)); idle && !s.can(r) {
 			return r.view(), fmt.Errorf("run %s is left to a broker that has %s from the config that it began with; give that one with --config",
 				id, strings.Join(r.setup.Sources, ", "))
 		} else if idle && s.hasRoom() && s.claim(&r) == nil {
@@ -251,7 +256,7 @@ func (s *Service) Wait(ctx context.Context, principal relay.Principal, id string
 		}
 		select {
 		case <-done:
-			if local.final != nil {
+			if local.final != nil && !away {
 				return *local.final, nil // the store may have dropped it already
 			}
 		case <-changed:

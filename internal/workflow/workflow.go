@@ -44,7 +44,7 @@ type Options struct {
 	Redefine func(context.Context) error
 	Log      hclog.Logger
 
-	// Config is the path of the config file. A connection's id means something
+	// Config is the store's name for the config file. A connection's id means something
 	// else under another, so runs and deployments that use one stay with it.
 	Config   string
 	Lease    time.Duration
@@ -82,12 +82,16 @@ func New(options Options) *Service {
 // anyQueue has the runs that use no connection, which any process can take.
 const anyQueue = "any"
 
-func (s *Service) ownQueue() string {
-	sum := sha256.Sum256([]byte(s.options.Config))
+func configQueue(config string) string {
+	sum := sha256.Sum256([]byte(config))
 	return "config-" + hex.EncodeToString(sum[:8])
 }
 
-func (s *Service) takes(queue string) bool { return queue == anyQueue || queue == s.ownQueue() }
+// Takes reports whether a process with this Options.Config takes the runs of a queue.
+func Takes(config, queue string) bool { return queue == anyQueue || queue == configQueue(config) }
+
+func (s *Service) ownQueue() string        { return configQueue(s.options.Config) }
+func (s *Service) takes(queue string) bool { return Takes(s.options.Config, queue) }
 
 // A plan is a flow that has been checked against one principal's catalog.
 type plan struct {

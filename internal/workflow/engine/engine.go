@@ -82,6 +82,7 @@ type Run struct {
 	// steps that failed it before then are taken again.
 	Revival int
 
+	// Call may wrap ErrInterrupted, which leaves the step as a crash would.
 	Call func(ctx context.Context, name string, input json.RawMessage) (node.Result, error)
 	Save func(Record) error
 	// Allowed is asked before each step, and its error fails the run.

@@ -181,6 +181,8 @@ func (e *execution) attempt(ctx context.Context, s *flow.Step, n Node, r *Record
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return false, stopped(ctx)
+	case errors.Is(err, ErrInterrupted):
+		return false, err
 	case err != nil:
 		if limited.Err() != nil {
 			err = context.Cause(limited)
