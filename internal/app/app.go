@@ -161,7 +161,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	a.onClose(a.pool.Close)
 	a.parking = bridge.NewParking(limits.MaxParked, limits.MaxParkedPerPrincipal, limits.ParkTimeout)
 	a.broker = broker.New(broker.Options{
-		Catalog: catalog.Options{Pool: a.pool, Store: a.store, Log: a.log, Dotted: o.Config.DottedNames},
+		Catalog: catalog.Options{Pool: a.pool, Store: a.store, Log: a.log, Dotted: o.Config.DottedNames, Replicated: a.store.Shared()},
 		Events:  a.events, Store: a.store, Parking: a.parking, Info: info,
 		Arrivals: a.awaitPulls, Trace: trace,
 	})

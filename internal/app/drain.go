@@ -107,6 +107,11 @@ func (a *App) drain() {
 	writing, stop := context.WithTimeout(context.Background(), lastWrites)
 	defer stop()
 	until(writing, func() bool { return d.streams.Load() == 0 })
+	if finished {
+		// Only now, since a call may be waiting for a run.
+		a.log.Info("calls have finished; handing on any runs")
+		a.workflows.Drain(ctx)
+	}
 }
 
 // quiet reports whether no call is in flight, or waits for its client. A parked
