@@ -12,7 +12,6 @@ import (
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/pool"
-	"github.com/wfmcp/wfmcp/internal/transport"
 )
 
 // Apply makes a config's connections the broker's. Those that have not changed
@@ -116,8 +115,8 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 		dialers[fingerprint] = &dialer{opener: a.newOpener(p, connection)}
 	}
 	d.Spec = pool.Spec{
-		Fingerprint: fingerprint, Dial: a.dialWith(dialers[fingerprint], login), Process: connection.Transport.Command != "",
-		Strategy: pool.Strategy(connection.Session), Era: connection.Era,
+		Fingerprint: fingerprint, Dial: a.dialWith(dialers[fingerprint], login), Hold: dialers[fingerprint].hold,
+		Process: connection.Transport.Command != "", Strategy: pool.Strategy(connection.Session), Era: connection.Era,
 		IdleTimeout: connection.IdleTimeout, StartTimeout: connection.StartTimeout, CallTimeout: connection.CallTimeout,
 		MaxSessions: connection.MaxSessions, MaxSessionsPerPrincipal: connection.MaxSessionsPerPrincipal,
 		MaxConcurrent: connection.MaxConcurrent, Roots: connection.Roots.Mode, RootURIs: connection.Roots.URIs,
@@ -144,14 +143,9 @@ type dialer struct {
 	retired bool
 }
 
-func (d *dialer) dial(ctx context.Context, r transport.Receiver, credentials transport.Credentials) (transport.Conn, error) {
+func (d *dialer) hold() (release func()) {
 	d.count(1)
-	conn, err := d.Dial(ctx, r, credentials)
-	if err != nil {
-		d.count(-1)
-		return nil, err
-	}
-	return countedConn{conn, d}, nil
+	return func() { d.count(-1) }
 }
 
 func (d *dialer) count(change int) {
@@ -169,16 +163,6 @@ func (d *dialer) retire() {
 	d.retired = true
 	d.mu.Unlock()
 	d.count(0)
-}
-
-type countedConn struct {
-	transport.Conn
-	dialer *dialer
-}
-
-func (c countedConn) Close() {
-	c.Conn.Close()
-	c.dialer.count(-1)
 }
 
 func (a *App) closeDialers() {

@@ -62,7 +62,7 @@ func (p *Pool) Connect(id string, spec Spec, observer Observer) *Connection {
 }
 
 // Update changes the settings. With a new fingerprint or strategy, sessions
-// finish their calls and stop, and new calls get new ones.
+// finish their calls and tasks and stop, and new calls get new ones.
 func (c *Connection) Update(spec Spec) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -70,11 +70,24 @@ func (c *Connection) Update(spec Spec) {
 	if c.spec = &spec; spec.Fingerprint != old.Fingerprint || spec.Strategy != old.Strategy {
 		clear(c.health)
 		for s := range c.sessions {
-			s.retire()
+			if !s.retired {
+				s.replace()
+			}
 		}
 	}
 	for s := range c.sessions {
 		signal(s.review) // the timeouts apply at once
+	}
+	var admitted []*job // by a higher MaxConcurrent
+	for j := c.nextTurn(); j != nil; j = c.nextTurn() {
+		admitted = append(admitted, j)
+	}
+	if admitted != nil {
+		go func() {
+			for _, j := range admitted {
+				j.proceed()
+			}
+		}()
 	}
 }
 
@@ -250,9 +263,11 @@ func (c *Connection) StatusFor(principal string) Status {
 const (
 	firstDelay = 100 * time.Millisecond
 	maxDelay   = 30 * time.Second
-	// A call waits out a delay up to maxWait, and is refused during a longer
-	// one. An upstream that did start is never delayed for longer.
+	// A call waits out a delay up to maxWait, and is refused during a longer one.
 	maxWait = time.Second
+	// The failures of an upstream that did start count up to maxCrashes, whose
+	// delay is below maxWait.
+	maxCrashes = 5
 	// A session that lasts this long clears the failures before it.
 	stableAfter = 10 * time.Second
 )
@@ -260,6 +275,7 @@ const (
 // health is the record of an upstream's recent failures.
 type health struct {
 	failures int
+	failedAt time.Time
 	retryAt  time.Time
 	err      error
 	stderr   string
@@ -272,16 +288,19 @@ func backoff(failures int) time.Duration {
 	return min(firstDelay<<min(failures-2, 16), maxDelay)
 }
 
-func (h *health) fail(err error, stderr string, lived time.Duration) {
+// fail notes the failure of a session. One that was there at the last failure is
+// no further try: a server that goes down takes all its sessions along.
+func (h *health) fail(err error, stderr string, created time.Time, lived time.Duration) {
 	if lived > stableAfter {
-		h.failures = 0
+		h.failures = 1
+	} else if !created.Before(h.failedAt) {
+		h.failures++
 	}
-	h.failures++
-	delay := backoff(h.failures)
 	if lived > 0 {
-		delay = min(delay, maxWait)
+		h.failures = min(h.failures, maxCrashes)
 	}
-	h.err, h.stderr, h.retryAt = err, stderr, time.Now().Add(delay)
+	h.err, h.stderr, h.failedAt = err, stderr, time.Now()
+	h.retryAt = h.failedAt.Add(backoff(h.failures))
 }
 
 func (h *health) delay() time.Duration {

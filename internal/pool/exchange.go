@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/transport"
@@ -184,7 +186,7 @@ func (s *Session) lateExchanges(now time.Time) (late []*exchange, next time.Dura
 		return nil, time.Hour
 	}
 	for _, ex := range s.exchanges {
-		if method := ex.call.Message.Method; ex.questions > 0 || method == protocol.Listen || method == protocol.TaskResult {
+		if method := ex.call.Message.Method; ex.questions > 0 || method == protocol.Listen || method == protocol.TaskResult || ex.isProbe() {
 			continue
 		}
 		if left := timeout - now.Sub(ex.heard); left > 0 {
@@ -210,7 +212,7 @@ func (s *Session) reply(m *wire.Message, stream int64) {
 		expected := len(s.abandoned) < before
 		s.conn.mu.Unlock()
 		if !expected {
-			s.conn.log.Warn("ignored a reply to no open request", "id", excerpt(m.ID()))
+			s.complain(hclog.Warn, "ignored a reply to no open request", "id", excerpt(m.ID()))
 		}
 		return
 	}

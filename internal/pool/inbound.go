@@ -2,6 +2,7 @@ package pool
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -16,12 +17,15 @@ import (
 type link struct {
 	transport.Conn
 	session *Session
-	err     error // why it closed, under the connection's lock
-	junk    int   // lines that were no message, likewise
+	err     error       // why it closed, under the connection's lock
+	silent  atomic.Bool // nothing has come since the session was doubted
 }
 
 func (l *link) Receive(m *wire.Message, stream int64) {
 	s := l.session
+	if l.silent.Load() && m.Kind != wire.Invalid {
+		l.silent.Store(false)
+	}
 	switch m.Kind {
 	case wire.Response:
 		s.reply(m, stream)
@@ -54,15 +58,7 @@ func (l *link) invalid(m *wire.Message, stream int64) {
 	case m.Method == "" && id != 0 && (pastLimit || m.Get("result") != nil || m.Get("error") != nil && m.Get("jsonrpc") != nil):
 		s.failed(id, fmt.Errorf("the server's reply cannot be passed on: %s", m.Err.Message))
 	default:
-		const loudLines = 20
-		s.conn.mu.Lock()
-		l.junk++
-		level := hclog.Info
-		if l.junk > loudLines {
-			level = hclog.Debug
-		}
-		s.conn.mu.Unlock()
-		s.conn.log.Log(level, "skipped output that is no MCP message", "text", excerpt(m.Bytes()), "reason", m.Err.Message)
+		s.complain(hclog.Info, "skipped output that is no MCP message", "text", excerpt(m.Bytes()), "reason", m.Err.Message)
 	}
 }
 

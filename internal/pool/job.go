@@ -20,8 +20,10 @@ type job struct {
 	call    *relay.Call
 	conn    *Connection
 	session *Session
-	gated   bool // it counts against MaxConcurrent
-	sent    int  // exchanges
+	answers []func() // that wait for it to get a turn back
+	yielded bool     // it is parked, and has given its turn away
+	gated   bool     // it counts against MaxConcurrent
+	sent    int      // exchanges
 	resent  bool
 }
 
@@ -95,19 +97,14 @@ func (j *job) Reply(m *wire.Message) {
 		j.session.lastUsed = time.Now()
 		j.session.release()
 	}
-	var next *job
-	if j.gated {
-		if next = c.queue.pop(); next == nil {
-			c.running--
-		}
-	}
+	next, answers := j.passTurn(), j.answers
+	j.answers, j.yielded = nil, false
 	c.mu.Unlock()
 	j.call.Reply(m)
-	if next != nil {
-		c.mu.Lock()
-		next.gated = true
-		next.route()
+	for _, deliver := range answers { // the upstream is owed them all the same
+		deliver()
 	}
+	next.proceed()
 }
 
 // Handle sends one exchange of the job.

@@ -33,6 +33,9 @@ type Spec struct {
 	// Fingerprint changes with whatever makes a running session the wrong one.
 	Fingerprint string
 	Dial        func(context.Context, relay.Principal, transport.Receiver) (transport.Conn, error)
+	// Hold keeps Dial working until release is called. Each session has a hold,
+	// since it may dial after its Spec has been replaced. Hold does not block.
+	Hold func() (release func())
 	// Process is true where a session is a child process.
 	Process bool
 	// Personal is true where each principal has a credential of their own. They

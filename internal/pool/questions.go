@@ -56,7 +56,7 @@ func (s *Session) question(l *link, m *wire.Message, stream int64) {
 	if err != nil {
 		s.conn.mu.Unlock()
 		if errors.Is(err, errAmbiguous) {
-			s.conn.log.Warn("refused the server's request", "method", hclog.Quote(m.Method), "reason", err)
+			s.complain(hclog.Warn, "refused the server's request", "method", hclog.Quote(m.Method), "reason", err)
 		}
 		answer(wire.NewError(nil, fmt.Errorf("wfmcp: %w", err)))
 		return
@@ -65,8 +65,9 @@ func (s *Session) question(l *link, m *wire.Message, stream int64) {
 	if from.exchange != nil && from.exchange.id == stream {
 		q.refuse = func(err error) { answer(wire.NewError(nil, fmt.Errorf("wfmcp: %w", err))) }
 	}
+	parks := from.exchange != nil && from.client.Modern() && (from.exchange.job.gated || from.exchange.job.yielded)
 	s.conn.mu.Unlock()
-	from.peer.Ask(ctx, m, func(response *wire.Message) {
+	deliver := func(response *wire.Message) {
 		s.conn.mu.Lock()
 		open := ctx.Err() == nil
 		s.settle(key, q) // before the upstream can ask again
@@ -74,7 +75,14 @@ func (s *Session) question(l *link, m *wire.Message, stream int64) {
 		if q.withdraw(nil); open {
 			answer(response)
 		}
-	})
+	}
+	if !parks {
+		from.peer.Ask(ctx, m, deliver)
+		return
+	}
+	j := from.exchange.job
+	s.yieldWhileParked(j, key, q)
+	from.peer.Ask(ctx, m, func(response *wire.Message) { j.inTurn(func() { deliver(response) }) })
 }
 
 // track notes a question until its context ends. The connection is locked.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -26,6 +27,10 @@ type Session struct {
 	slot *slot
 	spec *Spec
 
+	created    time.Time
+	probing    atomic.Bool
+	complaints atomic.Int64
+
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	ready  chan struct{} // closed after the handshake
@@ -41,6 +46,7 @@ type Session struct {
 	link     *link
 	greeted  bool
 	retired  bool
+	replaced bool // it is retired, and its tasks can still be reached
 	held     bool // jobs wait, in order, for something to be settled first
 	waiting  queue
 	users    int
@@ -96,7 +102,7 @@ func (s *Session) Calls() uint64 {
 // start gives a slot a new session, after at least a pause. The connection is locked.
 func (c *Connection) start(slot *slot, pause time.Duration) {
 	s := &Session{
-		conn: c, slot: slot, spec: c.spec, held: true, lastUsed: time.Now(),
+		conn: c, slot: slot, spec: c.spec, held: true, created: time.Now(), lastUsed: time.Now(),
 		ready: make(chan struct{}), gone: make(chan struct{}), review: make(chan struct{}, 1),
 		exchanges: map[int64]*exchange{}, tokens: map[string]*exchange{}, questions: map[string]*question{},
 		tasks: map[string]*task{}, watches: map[string]context.CancelFunc{},
@@ -105,7 +111,11 @@ func (c *Connection) start(slot *slot, pause time.Duration) {
 	s.ctx, s.cancel = context.WithCancelCause(c.pool.ctx)
 	slot.session, slot.started, c.sessions[s] = s, time.Now(), struct{}{}
 	delay := max(pause, c.health[slot.key.principal.Name].delay())
-	c.pool.running.Go(func() { s.run(delay) })
+	release := s.spec.Hold()
+	c.pool.running.Go(func() {
+		defer release()
+		s.run(delay)
+	})
 }
 
 // run is the session's whole life.
@@ -202,7 +212,7 @@ func (s *Session) fail(err error, lived time.Duration) {
 	if s.link != nil {
 		stderr = s.link.Stderr()
 	}
-	h.fail(err, stderr, lived)
+	h.fail(err, stderr, s.created, lived)
 }
 
 // stop ends the session, which no new call reaches from now on. The connection is locked.
@@ -219,19 +229,33 @@ func (s *Session) vacate() {
 
 // retire stops the session once its calls are done. The connection is locked.
 func (s *Session) retire() {
+	s.replaced = false
+	s.drain()
+}
+
+// replace is retire for a session that also sees its running tasks through.
+func (s *Session) replace() {
+	s.replaced = s.hasTasks() || s.users > 0 // a call may yet become one
+	s.drain()
+}
+
+func (s *Session) drain() {
 	s.retired = true
 	signal(s.review)
-	if s.vacate(); s.users == 0 {
+	if s.vacate(); s.drained() {
 		s.stop(errRetired)
 	}
 }
+
+// drained leaves a session with tasks to stopIfIdle.
+func (s *Session) drained() bool { return s.users == 0 && (!s.replaced || len(s.tasks) == 0) }
 
 // release counts one user less. The connection is locked.
 func (s *Session) release() {
 	if s.users--; s.users > 0 {
 		return
 	}
-	if s.retired {
+	if s.retired && s.drained() {
 		s.stop(errRetired)
 	} else if s.OneShot() && len(s.tasks) == 0 {
 		s.stop(errIdle)
@@ -314,7 +338,7 @@ func (s *Session) noteUse(client *relay.Client, m *wire.Message) {
 
 // busy reports whether stopping the session would break something in progress.
 func (s *Session) busy() bool {
-	if s.users > 0 || s.held || len(s.slot.subscribers) > 0 || len(s.questions) > 0 || s.hasTasks() {
+	if s.users > 0 || s.held || len(s.slot.subscribers) > 0 && !s.retired || len(s.questions) > 0 || s.hasTasks() {
 		return true
 	}
 	for _, ex := range s.exchanges {
@@ -327,7 +351,7 @@ func (s *Session) busy() bool {
 
 // holdsState reports whether a client that is still there has used this
 // session as its own, so that a restart would silently erase what it did.
-func (s *Session) holdsState() bool { return s.Private() && s.calls > 0 }
+func (s *Session) holdsState() bool { return s.Private() && s.calls > 0 && !s.retired }
 
 func (s *Session) evictable() bool {
 	return !s.busy() && (!s.holdsState() || s.slot.key.client.Away.Load())
@@ -348,6 +372,9 @@ func (s *Session) watch() {
 		s.conn.mu.Unlock()
 		for _, ex := range late {
 			s.abandon(ex, timedOut(timeout))
+		}
+		if len(late) > 0 {
+			s.doubt()
 		}
 		for _, ex := range streams {
 			s.reply(listenResult(strconv.AppendInt(nil, ex.id, 10)), 0)
@@ -373,8 +400,8 @@ func (s *Session) streamsToEnd() (streams []*exchange) {
 // stopIfIdle returns how soon to look again.
 func (s *Session) stopIfIdle(now time.Time) time.Duration {
 	timeout := s.conn.spec.IdleTimeout
-	if s.OneShot() {
-		timeout = time.Minute // only tasks keep it
+	if s.OneShot() || s.retired && (timeout == 0 || timeout > resultTime) {
+		timeout = resultTime // only tasks keep it
 	}
 	if timeout == 0 {
 		return time.Hour

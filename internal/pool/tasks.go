@@ -17,6 +17,8 @@ const (
 	// taskMemory is how long a task is kept in mind that names no lifetime.
 	taskMemory = 24 * time.Hour
 	maxTasks   = 10000 // for one session
+	// resultTime is how long a session that only tasks keep outlasts the last of them.
+	resultTime = time.Minute
 )
 
 // A task is work that an upstream goes on with after its reply. It keeps its
