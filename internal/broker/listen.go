@@ -12,8 +12,8 @@ import (
 
 // Limits on one subscriptions/listen.
 const (
-	maxListened = 1000 // resources
-	maxEarly    = 1000 // notifications that come before it is acknowledged
+	maxListened = 1000    // resources
+	maxEarly    = 1 << 20 // bytes of the notifications that come before it is acknowledged
 )
 
 // A stream is a subscriptions/listen that the broker serves itself.
@@ -24,6 +24,7 @@ type stream struct {
 	mu    sync.Mutex
 	open  bool
 	early []*wire.Message
+	size  int
 }
 
 func (s *stream) notify(m *wire.Message) {
@@ -43,8 +44,8 @@ func (s *stream) notify(m *wire.Message) {
 		s.open, s.early = true, nil
 	case s.open:
 		s.call.Notify(m)
-	case len(s.early) < maxEarly:
-		s.early = append(s.early, m)
+	case s.size < maxEarly:
+		s.early, s.size = append(s.early, m), s.size+m.Len()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -113,7 +114,7 @@ func (r Route) to(s *catalog.Source) relay.Handler {
 }
 
 // listenToTasks opens a stream to each source for its share of the tasks, and
-// returns the ids that were agreed to.
+// returns the ids that were agreed to in time.
 func (r Route) listenToTasks(ctx context.Context, client *relay.Client, shown []byte) (agreed [][]byte) {
 	shares := map[*catalog.Source][][]byte{}
 	for task := range wire.Elements(shown) {
@@ -121,8 +122,10 @@ func (r Route) listenToTasks(ctx context.Context, client *relay.Client, shown []
 			shares[s] = append(shares[s], wire.Quote(id))
 		}
 	}
+	acknowledgements := map[*catalog.Source]chan []byte{}
 	for s, ids := range shares {
 		acknowledged := make(chan []byte, 1)
+		acknowledgements[s] = acknowledged
 		report := func(ids []byte) {
 			select {
 			case acknowledged <- ids:
@@ -131,13 +134,18 @@ func (r Route) listenToTasks(ctx context.Context, client *relay.Client, shown []
 		}
 		request := wire.NewRequest(protocol.Listen, wire.Object("notifications", wire.Object("taskIds", wire.Array(ids))))
 		request = protocol.Stamp(request, client.Capabilities, client.Info, 0)
-		r.to(s).Handle(ctx, relay.NewCall(client, request, relay.Notifications(func(m *wire.Message) {
+		life, drop := context.WithCancel(ctx)
+		late := time.AfterFunc(catalog.Patience, drop)
+		r.to(s).Handle(life, relay.NewCall(client, request, relay.Notifications(func(m *wire.Message) {
 			if m.Method == protocol.Acknowledged {
+				late.Stop()
 				report(wire.Get(m.Params(), "notifications", "taskIds"))
 				return
 			}
 			client.Peer.Notify(showTasks(s.ID, m))
 		}), func(*wire.Message) { report(nil) }))
+	}
+	for s, acknowledged := range acknowledgements {
 		for id := range wire.Elements(<-acknowledged) {
 			agreed = append(agreed, wire.Quote(s.ID+taskSeparator+wire.String(id)))
 		}
