@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/wfmcp/wfmcp/internal/mcptest"
 )
 
 // A kind of client.
@@ -151,8 +149,8 @@ func (c *client) exchange(k *call, method, params string) (reply string, err err
 	id, replies := c.register(k)
 	meta := `"progressToken":` + strconv.FormatInt(id, 10)
 	if c.era == modern {
-		meta += `,"` + mcptest.MetaPrefix + `protocolVersion":"` + modern + `","` + mcptest.MetaPrefix + `logLevel":"error","` +
-			mcptest.MetaPrefix + `clientCapabilities":` + c.capabilities()
+		meta += `,"` + metaPrefix + `protocolVersion":"` + modern + `","` + metaPrefix + `logLevel":"error","` +
+			metaPrefix + `clientCapabilities":` + c.capabilities()
 	}
 	if params != "" {
 		params += ","

@@ -15,13 +15,7 @@ import (
 	"github.com/wfmcp/wfmcp/pdk/pdktest"
 )
 
-const (
-	legacy = mcptest.Legacy
-	modern = mcptest.Modern
-
-	idleTimeout   = 500 * time.Millisecond
-	faultyTimeout = 500 * time.Millisecond
-)
+const idleTimeout = 500 * time.Millisecond
 
 // The ways to an upstream.
 const (
@@ -59,7 +53,7 @@ func (c *connection) healthy() bool { return c.role <= changing }
 
 func (s *soak) defineConnections() {
 	// A fault takes the whole process, so each faulty connection has its own.
-	web := func(era string) *webServer { return startWebServer(s.t, s.self, upstreamFlag, s.ledgerPath, era) }
+	web := func(era string) *webServer { return startWebServer(s.t, s.program, s.ledgerPath, era) }
 	legacyWeb, modernWeb := web(legacy), web(modern)
 	s.connections = []*connection{
 		{id: "stdio-legacy", via: viaStdio, era: legacy, weight: 60},
@@ -113,7 +107,7 @@ func (s *soak) entry(c *connection, version int64) (e mcptest.Entry) {
 	case viaSSE:
 		e = mcptest.Entry{"type": "sse", "url": c.server.url + "/sse/" + name}
 	default:
-		e = mcptest.Entry{"command": s.self, "args": []string{upstreamFlag, s.ledgerPath, c.era, name}}
+		e = mcptest.Entry{"command": s.program, "args": []string{s.ledgerPath, c.era, name}}
 	}
 	if c.via == viaTransport {
 		e = e.With("transport", "carrier")

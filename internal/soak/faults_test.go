@@ -84,16 +84,11 @@ func (s *soak) runLane(random *rand.Rand, faults []fault, firstRound func()) {
 	}
 }
 
-func anyKind(random *rand.Rand) kind { return kinds()[random.IntN(len(kinds()))] }
-
 // sabotage has a connection misbehave while calls are in flight on that session,
 // and more follow.
 func (s *soak) sabotage(random *rand.Rand, to *connection, do string) bool {
-	k, interactive := anyKind(random), random.IntN(3) == 0
-	if do == doWedge { // on a session of its own, which ends with it
-		k.era, interactive = legacy, true
-	}
-	c := s.connect(k, nil, interactive)
+	// The broker has to find out for itself that a shared session hangs for good.
+	c := s.connect(kinds()[random.IntN(len(kinds()))], nil, random.IntN(3) == 0 && do != doWedge)
 	if c == nil {
 		return false
 	}

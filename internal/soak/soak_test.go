@@ -10,13 +10,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -31,16 +31,6 @@ var (
 	heapProfile = flag.String("soak.heap", "", "write the heap profile of the idle broker to this file")
 )
 
-func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == upstreamFlag {
-		if err := runUpstream(os.Args[2:]); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-		}
-		syscall.Exit(0) // after os.Exit the race detector lingers for a second
-	}
-	os.Exit(m.Run())
-}
-
 // maxViolations ends a soak early. Only the first few of each kind are shown.
 const maxViolations = 200
 
@@ -50,12 +40,12 @@ type soak struct {
 	// client, and so the longest that the machine may hold one up.
 	patience, grace time.Duration
 
-	self, ledgerPath string
-	ledger           ledger
-	plugins          []string
-	connections      []*connection
-	app              *app.App
-	url              string
+	program, ledgerPath string
+	ledger              ledger
+	plugins             []string
+	connections         []*connection
+	app                 *app.App
+	url                 string
 
 	calls, clients atomic.Int64
 	firstRounds    atomic.Int64 // lanes that have yet to inject each of their faults
@@ -72,10 +62,9 @@ func TestSoak(t *testing.T) {
 	if mcptest.Race() {
 		s.patience, s.grace = mcptest.Patience, 10*time.Second
 	}
+	s.program, s.ledgerPath = filepath.Join(t.TempDir(), "upstream"), filepath.Join(t.TempDir(), "ledger")
+	mcptest.Run(t, exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", s.program, "./testdata/upstream")).OK()
 	var err error
-	s.self, err = os.Executable()
-	check(t, err)
-	s.ledgerPath = filepath.Join(t.TempDir(), "ledger")
 	s.ledger, err = openLedger(s.ledgerPath)
 	check(t, err)
 	s.installPlugins()

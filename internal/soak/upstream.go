@@ -17,13 +17,13 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/wfmcp/wfmcp/internal/mcptest"
 )
 
-// upstreamFlag makes the test binary an upstream. The ledger's path and the era
-// follow it, and for stdio the name.
-const upstreamFlag = "-soak.upstream"
+const (
+	legacy     = "2025-11-25"
+	modern     = "2026-07-28"
+	metaPrefix = "io.modelcontextprotocol/"
+)
 
 // What a call tells its upstream or plugin to do.
 const (
@@ -50,6 +50,8 @@ const (
 const (
 	progressSteps = 3
 	slowTime      = 100 * time.Millisecond
+	// faultyTimeout is the call_timeout of the connections that misbehave.
+	faultyTimeout = 500 * time.Millisecond
 	// hangTime outlasts faultyTimeout, so that late replies follow.
 	hangTime   = faultyTimeout + 300*time.Millisecond
 	floodCount = 2000
@@ -87,8 +89,10 @@ func (u *upstream) converse(ctx context.Context, name string) *conversation {
 	return c
 }
 
-func runUpstream(args []string) (err error) {
-	u := &upstream{modern: args[1] == mcptest.Modern}
+// RunUpstream serves until its input ends. Its arguments are the ledger's path, the
+// era and, for stdio, a name. With no name it serves HTTP on descriptor 3.
+func RunUpstream(args []string) (err error) {
+	u := &upstream{modern: args[1] == modern}
 	if u.ledger, err = openLedger(args[0]); err != nil {
 		return err
 	}
@@ -170,12 +174,12 @@ func (r *request) serve(ctx context.Context, method string) {
 	const capabilities = `"capabilities":{"tools":{"listChanged":true}}`
 	switch {
 	case method == "initialize" && !r.modern:
-		r.result(`"protocolVersion":"` + mcptest.Legacy + `","serverInfo":{"name":"soak","version":"1"},` + capabilities)
+		r.result(`"protocolVersion":"` + legacy + `","serverInfo":{"name":"soak","version":"1"},` + capabilities)
 	case method == "server/discover" && r.modern:
-		r.result(`"supportedVersions":["` + mcptest.Modern + `"],` + capabilities)
+		r.result(`"supportedVersions":["` + modern + `"],` + capabilities)
 	case method == "subscriptions/listen" && r.modern:
 		r.notify("subscriptions/acknowledged", `{"notifications":`+r.params.Get("notifications").Raw+
-			`,"_meta":{"`+mcptest.MetaPrefix+`subscriptionId":`+r.id+`}}`)
+			`,"_meta":{"`+metaPrefix+`subscriptionId":`+r.id+`}}`)
 		<-ctx.Done()
 	case method == "tools/list":
 		r.result(`"tools":[{"name":"work","inputSchema":{"type":"object"}}]`)
