@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wfmcp/wfmcp/internal/app"
+	"github.com/wfmcp/wfmcp/internal/heap"
 )
 
 func main() {
@@ -25,6 +26,7 @@ func main() {
 	}()
 	// A client that has closed its pipes must not cut the clean-up short.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go heap.Trim(ctx)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		// A reader such as head, which has seen enough, needs no telling.
 		if write, ok := errors.AsType[*os.PathError](err); !ok || write.Path != os.Stdout.Name() || !errors.Is(err, syscall.EPIPE) {

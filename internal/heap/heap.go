@@ -1,0 +1,80 @@
+// Package heap gives memory back to the system once a process has gone quiet. Go
+// keeps twice what is in use, for as long as nothing new is allocated.
+package heap
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	interval = time.Second
+	// A process is quiet after so many intervals with less allocated in each: the
+	// work of a few hundred calls.
+	quietIntervals = 2
+	quietBytes     = 1 << 20
+
+	// A collection must promise this share of what is held, and the least amounts.
+	worthOneIn      = 5
+	leastBytes      = 4 << 20
+	leastGoroutines = 16
+)
+
+// A reading is the state of the runtime at one moment.
+type reading struct {
+	allocated  uint64 // so far
+	held       uint64 // and not given back
+	goroutines uint64
+}
+
+func read() reading {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"}, {Name: "/sched/goroutines:goroutines"},
+	}
+	metrics.Read(samples)
+	value := func(i int) uint64 { return samples[i].Value.Uint64() }
+	return reading{allocated: value(0), held: value(1) - value(2), goroutines: value(3)}
+}
+
+// A gauge tells from readings when a collection is worth its cost.
+type gauge struct {
+	allocated uint64
+	quiet     int
+	// The least that was held, and the most goroutines, since the last collection.
+	held, goroutines uint64
+}
+
+func (g *gauge) due(now reading) bool {
+	if g.quiet++; now.allocated-g.allocated >= quietBytes {
+		g.quiet = 0
+	}
+	g.allocated, g.held, g.goroutines = now.allocated, min(g.held, now.held), max(g.goroutines, now.goroutines)
+	grown := now.held-g.held >= max(leastBytes, g.held/worthOneIn)
+	// Sessions and connections that end leave garbage, which shows in nothing else.
+	ended := g.goroutines-now.goroutines >= max(leastGoroutines, g.goroutines/worthOneIn)
+	return g.quiet >= quietIntervals && (grown || ended)
+}
+
+func (g *gauge) collected(now reading) {
+	*g = gauge{allocated: now.allocated, held: now.held, goroutines: now.goroutines}
+}
+
+// Trim runs until ctx ends. It acts on the whole process, so it is for main alone.
+func Trim(ctx context.Context) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for g := new(gauge); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if g.due(read()) {
+			debug.FreeOSMemory()
+			g.collected(read())
+		}
+	}
+}
