@@ -159,7 +159,7 @@ const healthyCallers = 4
 func (s *soak) seat(random *rand.Rand, k kind, direct bool) {
 	for life := 0; !s.over(); life++ {
 		var only *connection
-		calls := 500 + random.IntN(8000)
+		calls := 500 + random.IntN(10000)
 		if direct {
 			only, calls = s.pick(random, life%3 > 0), calls/20
 		}
@@ -173,6 +173,7 @@ func (c *client) live(random *rand.Rand, calls int64) {
 	s := c.soak
 	var made atomic.Int64
 	var callers sync.WaitGroup
+	stream := c.subscribe()
 	for i := range healthyCallers + 1 {
 		random := rand.New(rand.NewPCG(random.Uint64(), 0))
 		callers.Go(func() {
@@ -191,7 +192,34 @@ func (c *client) live(random *rand.Rand, calls int64) {
 		})
 	}
 	callers.Wait()
-	c.close()
+	if random.IntN(4) == 0 {
+		c.vanish()
+	} else {
+		c.close()
+	}
+	stream.Wait()
+}
+
+// subscribe has the broker keep streams and sessions for the client, which it
+// must give up when the client has gone.
+func (c *client) subscribe() (stream *sync.WaitGroup) {
+	stream = new(sync.WaitGroup)
+	switch {
+	case c.era == modern:
+		stream.Go(func() {
+			// It ends with the client, or sooner with its upstream's session.
+			_, _ = c.exchange(new(call), "subscriptions/listen", `"notifications":{"toolsListChanged":true,"resourceSubscriptions":["soak://"]}`)
+		})
+	case c.direct != nil && c.direct.via != viaSource:
+		reply, err := c.exchange(new(call), "resources/subscribe", `"uri":"soak://"`)
+		if err != nil || c.direct.healthy() && !gjson.Get(reply, "result").Exists() {
+			c.soak.violation("subscription failed", "%v: %v %.400s", c, err, reply)
+		}
+	default:
+		return stream
+	}
+	c.soak.count("subscriptions")
+	return stream
 }
 
 // list checks that no fault takes a healthy connection's tool off the list.

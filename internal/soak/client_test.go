@@ -170,6 +170,9 @@ func (c *client) exchange(k *call, method, params string) (reply string, err err
 	}()
 	timer := time.NewTimer(c.soak.patience)
 	defer timer.Stop()
+	if method == "subscriptions/listen" {
+		timer.Stop()
+	}
 	for err == nil && reply == "" {
 		select {
 		case reply = <-replies:

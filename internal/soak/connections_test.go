@@ -15,7 +15,10 @@ import (
 	"github.com/wfmcp/wfmcp/pdk/pdktest"
 )
 
-const idleTimeout = 500 * time.Millisecond
+const (
+	idleTimeout  = 500 * time.Millisecond
+	pluginMemory = 128 << 20
+)
 
 // The ways to an upstream.
 const (
@@ -112,7 +115,7 @@ func (s *soak) entry(c *connection, version int64) (e mcptest.Entry) {
 	if c.via == viaTransport {
 		e = e.With("transport", "carrier")
 	}
-	if c.role == faulty && c.via != viaSource { // a source that spins is for the sandbox to stop
+	if c.role == faulty && c.via != viaSource && c.via != viaTransport { // a plugin that spins is for the sandbox to stop
 		e = e.With("call_timeout", faultyTimeout.String()).With("start_timeout", (s.grace / 2).String())
 	}
 	for key, value := range c.settings {
@@ -138,6 +141,7 @@ func (s *soak) config(renewed *connection) (*config.Config, error) {
 		"defaults": mcptest.Object{"idle_timeout": idleTimeout.String()},
 		"limits": mcptest.Object{
 			"client_timeout": s.grace.String(), "park_timeout": s.grace.String(), "plugin_timeout": (s.grace / 2).String(),
+			"plugin_memory": pluginMemory,
 		},
 	}), "json")
 }

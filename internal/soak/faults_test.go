@@ -71,7 +71,11 @@ func (s *soak) runLane(random *rand.Rand, faults []fault, firstRound func()) {
 				s.count("fault, " + faults[i].name)
 			}
 			// Later rounds leave the connection time to work, and the calls a processor.
-			for rest := time.Now().Add(min(time.Duration(round), 3) * (time.Since(began) + slowTime)); time.Now().Before(rest) && !s.over(); {
+			pause := 2 * (time.Since(began) + slowTime)
+			if strings.HasSuffix(faults[i].name, doSpin) {
+				pause *= 5
+			}
+			for rest := time.Now().Add(pause); round > 0 && time.Now().Before(rest) && !s.over(); {
 				time.Sleep(10 * time.Millisecond)
 			}
 			if s.over() {

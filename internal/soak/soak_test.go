@@ -152,7 +152,7 @@ func (s *soak) load() {
 		return rand.New(rand.NewPCG(*seed, streams))
 	}
 	var running sync.WaitGroup
-	lanes := s.lanes()
+	lanes, peak := s.lanes(), watchHeap()
 	s.firstRounds.Store(int64(len(lanes)))
 	for _, faults := range lanes {
 		random := random()
@@ -167,6 +167,7 @@ func (s *soak) load() {
 	}
 	running.Wait()
 	s.t.Logf("%d calls of %d clients in %v, with seed %d", s.calls.Load(), s.clients.Load(), time.Since(began).Round(time.Second), *seed)
+	s.t.Logf("under load:         at most %.0f MiB of live heap, with the clients'", mebibytes(peak()))
 	if !s.done() {
 		s.t.Errorf("stopped early, with %d lanes of faults not gone through", s.firstRounds.Load())
 	}

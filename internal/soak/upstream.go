@@ -171,7 +171,7 @@ func (r *request) notify(method, params string) {
 }
 
 func (r *request) serve(ctx context.Context, method string) {
-	const capabilities = `"capabilities":{"tools":{"listChanged":true}}`
+	const capabilities = `"capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true}}`
 	switch {
 	case method == "initialize" && !r.modern:
 		r.result(`"protocolVersion":"` + legacy + `","serverInfo":{"name":"soak","version":"1"},` + capabilities)
@@ -181,6 +181,8 @@ func (r *request) serve(ctx context.Context, method string) {
 		r.notify("subscriptions/acknowledged", `{"notifications":`+r.params.Get("notifications").Raw+
 			`,"_meta":{"`+metaPrefix+`subscriptionId":`+r.id+`}}`)
 		<-ctx.Done()
+	case method == "resources/subscribe" || method == "resources/unsubscribe":
+		r.result(`"_meta":{}`)
 	case method == "tools/list":
 		r.result(`"tools":[{"name":"work","inputSchema":{"type":"object"}}]`)
 	case method == "tools/call":

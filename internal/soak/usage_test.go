@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/metrics"
 	"runtime/pprof"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // heapSlack is for what the runtime keeps of a peak, such as the records of
@@ -19,7 +21,7 @@ const heapSlack = 2 << 20
 // A usage is what the process holds. The upstreams are other processes, and the
 // clients are gone when it is taken.
 type usage struct {
-	goroutines            int
+	goroutines, instances int
 	descriptors, children []string
 	heap                  uint64
 }
@@ -30,6 +32,7 @@ func measure() (u usage) {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	u.goroutines, u.heap = runtime.NumGoroutine(), memory.HeapAlloc
+	u.instances = instances()
 	paths, _ := filepath.Glob("/proc/self/fd/*") // fails only on a bad pattern
 	for _, path := range paths {
 		if target, err := os.Readlink(path); err == nil {
@@ -47,8 +50,46 @@ func measure() (u usage) {
 	return u
 }
 
+// instances counts the memories of plugins, which lie outside the heap. The
+// sandbox maps each whole, and alone asks for no huge pages. Neighbours merge.
+func instances() int {
+	smaps, _ := os.ReadFile("/proc/self/smaps") // without it there are none to count
+	size, total := 0, 0
+	for line := range strings.Lines(string(smaps)) {
+		if kibibytes, ok := strings.CutPrefix(line, "Size:"); ok {
+			size, _ = strconv.Atoi(strings.Fields(kibibytes)[0])
+		} else if strings.HasPrefix(line, "VmFlags:") && strings.Contains(line, " nh") && size<<10 >= pluginMemory {
+			total += size << 10 / pluginMemory
+		}
+	}
+	return total
+}
+
+// watchHeap returns a function that stops it, and gives the largest live heap it saw.
+func watchHeap() (peak func() uint64) {
+	stop, result := make(chan struct{}), make(chan uint64)
+	go func() {
+		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		for largest := uint64(0); ; {
+			select {
+			case <-time.After(10 * time.Millisecond):
+				metrics.Read(sample)
+				largest = max(largest, sample[0].Value.Uint64())
+			case <-stop:
+				result <- largest
+				return
+			}
+		}
+	}()
+	return func() uint64 {
+		close(stop)
+		return <-result
+	}
+}
+
 func (u usage) String() string {
-	return fmt.Sprintf("%d goroutines, %d descriptors, %d children, %.1f MiB of live heap", u.goroutines, len(u.descriptors), len(u.children), mebibytes(u.heap))
+	return fmt.Sprintf("%d goroutines, %d descriptors, %d children, %d plugin instances, %.1f MiB of live heap",
+		u.goroutines, len(u.descriptors), len(u.children), u.instances, mebibytes(u.heap))
 }
 
 func mebibytes(n uint64) float64 { return float64(n) / (1 << 20) }
@@ -64,6 +105,9 @@ func (u usage) excess(before usage, slack uint64) string {
 	}
 	if len(u.children) > len(before.children) {
 		fmt.Fprintf(&text, "children: %v\n", u.children)
+	}
+	if u.instances > before.instances {
+		text.WriteString("the memory of a plugin instance is still mapped\n")
 	}
 	if u.heap > before.heap+slack {
 		text.WriteString("the heap has grown; -soak.heap writes its profile\n")
