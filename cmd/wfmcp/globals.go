@@ -21,7 +21,7 @@ type globals struct {
 func (g *globals) bind(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.config, "config", "", "config `FILE`: wfmcp's own or an MCP client's (also WFMCP_CONFIG)")
-	flags.StringVar(&g.stateDir, "state-dir", "", "`DIR` for the catalog, events and compiled plugins (also WFMCP_STATE_DIR)")
+	flags.StringVar(&g.stateDir, "state-dir", "", "`DIR` for the store and compiled plugins (also WFMCP_STATE_DIR)")
 	flags.StringVar(&g.store, "store", "", "keep state in the PostgreSQL database at `URL`, and not in the state folder (also WFMCP_STORE)")
 	flags.StringVar(&g.logLevel, "log-level", "", "`LEVEL` of the log on stderr: trace, debug, info, warn, error or off")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {

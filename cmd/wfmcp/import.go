@@ -63,6 +63,9 @@ what it will do, and asks. The config is --config, or the default one.`,
 					return err
 				}
 			}
+			if g.store != "" {
+				warn(cmd, "the store's URL is not written to any client's file; give its entry the variable %s", store.URLVariable)
+			}
 			for _, c := range plan.Clients {
 				if c.Entry != "" && !replace {
 					say(cmd, "\nPut this in %s, in place of the servers that wfmcp serves (or pass --replace):\n\n%s", c.Path, strings.TrimSpace(c.Entry))

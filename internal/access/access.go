@@ -97,6 +97,9 @@ func (a *Authority) Configure(ctx context.Context, c config.Access) error {
 		next.issuers[wanted.URL] = i
 	}
 	a.settings.Store(next)
+	if a.Store.Shared() {
+		_, _ = a.known() // ahead of an outage; after a failure it is tried again
+	}
 	a.evict()
 	return nil
 }

@@ -137,9 +137,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 	limits := o.Config.Limits
 	a.events = events.New(events.Options{Store: a.store, History: limits.EventHistory, Logger: a.log})
 	a.onClose(a.events.Close)
-	if a.store.Shared() {
-		a.keepSecret("store", a.store.Secrets()...)
-	}
+	a.followStore()
 
 	a.engine = sandbox.NewEngine(sandbox.Options{
 		CacheDir: filepath.Join(o.StateDir, "cache"), Logger: a.log, Memory: limits.PluginMemory, Timeout: limits.PluginTimeout,

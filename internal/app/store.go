@@ -29,6 +29,21 @@ func openStore(ctx context.Context, o *Options) (*store.Store, error) {
 	return store.Open(ctx, o.StateDir)
 }
 
+// followStore keeps a shared store's password out of the log, and its outages in.
+func (a *App) followStore() {
+	if !a.store.Shared() {
+		return
+	}
+	a.keepSecret("store", a.store.Secrets()...)
+	a.store.ReportOutages(func(cause error) {
+		if cause != nil {
+			a.log.Warn("the store is away; calls go on, and runs wait", "store", a.store.String(), "error", cause)
+		} else {
+			a.log.Info("the store is back", "store", a.store.String())
+		}
+	})
+}
+
 // CheckKey refuses a replica that lacks the key of the others. It is for processes
 // that serve: a command may not need the key, or be there to discard it.
 func (a *App) CheckKey(ctx context.Context) error { return a.vault.Check(ctx) }

@@ -85,6 +85,9 @@ func (s *Store) WorkRuns(ctx context.Context, queues []string, parallel int, log
 	if _, err := s.jobClient(ctx); err != nil {
 		return nil, s.failed("set up the job queue", err)
 	}
+	if d, ok := s.database.(*postgres); ok {
+		log = slog.New(unlessAway{log.Handler(), d.link})
+	}
 	config := &river.Config{
 		Logger: log, Workers: river.NewWorkers(), Queues: map[string]river.QueueConfig{},
 		JobTimeout: -1, FetchCooldown: 10 * time.Millisecond, FetchPollInterval: jobSnooze, ReindexerSchedule: river.NeverSchedule(),
@@ -106,6 +109,16 @@ func (s *Store) WorkRuns(ctx context.Context, queues []string, parallel int, log
 		return nil, s.failed("start the job queue", err)
 	}
 	return func() { _ = client.Stop(context.Background()) }, nil // it fails only if its context ends
+}
+
+// unlessAway keeps each of River's services from reporting an outage again and again.
+type unlessAway struct {
+	slog.Handler
+	link *link
+}
+
+func (h unlessAway) Enabled(ctx context.Context, level slog.Level) bool {
+	return h.Handler.Enabled(ctx, level) && !h.link.isAway()
 }
 
 // StrandedRuns returns the queued runs whose job River will not offer, since a

@@ -31,9 +31,11 @@ type link struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
 
-	mu    sync.Mutex
-	away  bool
-	conns map[*linkedConn]struct{}
+	mu   sync.Mutex
+	away bool
+	// report is told of each loss, with its cause, and of each return.
+	report func(error)
+	conns  map[*linkedConn]struct{}
 	// The server's clock showed theirs when this one showed ours.
 	theirs, ours time.Time
 	back         time.Time
@@ -75,15 +77,16 @@ func (l *link) connect(ctx context.Context) (*pgx.Conn, error) {
 func (l *link) keep(ctx context.Context, conn *pgx.Conn) {
 	defer close(l.stopped)
 	for {
-		for l.listen(ctx, conn) == nil && ctx.Err() == nil {
-		}
-		if ctx.Err() == nil {
+		err := l.listen(ctx, conn)
+		if err == nil && ctx.Err() == nil {
+			continue
+		} else if ctx.Err() == nil {
 			l.setAway(true)
+			l.tell(err)
 		}
 		conn.PgConn().Conn().Close() // a polite close would wait for a silent server
 		conn.Close(ctx)
 		for conn = nil; conn == nil; {
-			var err error
 			if conn, err = l.connect(ctx); err == nil {
 				break
 			}
@@ -99,6 +102,7 @@ func (l *link) keep(ctx context.Context, conn *pgx.Conn) {
 			}
 		}
 		l.setAway(false)
+		l.tell(nil)
 		l.wake(true)
 	}
 }
@@ -169,12 +173,24 @@ func (l *link) setAway(away bool) {
 	}
 }
 
+func (l *link) tell(cause error) {
+	l.mu.Lock()
+	report := l.report
+	l.mu.Unlock()
+	if report != nil {
+		report(cause)
+	}
+}
+
+func (l *link) isAway() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.away
+}
+
 // dial makes the other connections.
 func (l *link) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	l.mu.Lock()
-	away := l.away
-	l.mu.Unlock()
-	if away {
+	if l.isAway() {
 		return nil, ErrUnavailable
 	}
 	conn, err := l.config.DialFunc(ctx, network, address)

@@ -152,6 +152,16 @@ func (s *Store) Secrets() []string {
 	return nil
 }
 
+// ReportOutages has report called with the cause when PostgreSQL goes away, and
+// with nil when it is back.
+func (s *Store) ReportOutages(report func(cause error)) {
+	if d, ok := s.database.(*postgres); ok {
+		d.link.mu.Lock()
+		defer d.link.mu.Unlock()
+		d.link.report = report
+	}
+}
+
 // Returned is when PostgreSQL last started or came back within reach, by the
 // clock of Now. Before that nobody could renew a lease. For SQLite it is zero.
 func (s *Store) Returned() time.Time {

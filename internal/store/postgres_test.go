@@ -108,3 +108,11 @@ func TestLeasesFollowTheServersClock(t *testing.T) {
 	l.mu.Unlock()
 	mcptest.Eventually(t, "the clock to be read again", func() bool { return time.Since(s.Now()).Abs() < time.Minute })
 }
+
+func TestAChangeIsAnnouncedWithoutAPoll(t *testing.T) {
+	address, heard := pgtest.URL(t), make(chan struct{}, 1)
+	s := open(t, address)
+	defer must(openLink(t.Context(), must(parseURL(address)).ConnConfig, func(bool) { signal(heard) })).close()
+	check(s.PutSwitch(t.Context(), SourceKey{}, true))
+	mcptest.Receive(t, "the notification", heard)
+}

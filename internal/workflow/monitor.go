@@ -65,7 +65,9 @@ func (m *monitor) run() {
 		var due <-chan time.Time
 		next, err := m.sweep()
 		if err != nil && m.ctx.Err() == nil {
-			m.options.Log.Warn("cannot look after runs", "error", err)
+			if !errors.Is(err, store.ErrUnavailable) { // that has been logged, and its end wakes the monitor
+				m.options.Log.Warn("cannot look after runs", "error", err)
+			}
 			next = m.leaseEnd()
 		}
 		if !next.IsZero() {
