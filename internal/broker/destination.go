@@ -1,15 +1,17 @@
 package broker
 
 import (
+	"context"
+
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
-// Destination returns the one source that a request is for, as far as the
-// catalog can tell without starting anything, or nil.
-func (r Route) Destination(client *relay.Client, m *wire.Message) *catalog.Source {
+// Destination returns the one source that a request is for, or nil. Where only
+// their lists can tell, it waits for them as handling the request would.
+func (r Route) Destination(ctx context.Context, client *relay.Client, m *wire.Message) *catalog.Source {
 	if r.only != "" {
 		s, _ := r.source(client.Principal) // handling the request reports the error
 		return s
@@ -25,11 +27,16 @@ func (r Route) Destination(client *relay.Client, m *wire.Message) *catalog.Sourc
 	var s *catalog.Source
 	switch {
 	case name != "":
-		t, _ := r.Resolve(client, list, name)
+		t, found := r.Resolve(client, list, name)
+		if !found {
+			catalog.Await(ctx, client, r.Sources(client.Principal), catalog.Patience)
+			t, _ = r.Resolve(client, list, name)
+		}
 		if s = t.Source; s == nil {
 			s = r.broker.catalog.Named(name)
 		}
 	case uri != "":
+		catalog.Await(ctx, client, r.Sources(client.Principal), catalog.Patience)
 		s, _, _ = r.View(client).Locate(uri)
 	}
 	if s == nil || !r.serves(client.Principal, s) {

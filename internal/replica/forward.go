@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"log"
@@ -33,7 +34,7 @@ const (
 // A Route is one that can tell beforehand where a request will go.
 type Route interface {
 	frontend.Route
-	Destination(*relay.Client, *wire.Message) *catalog.Source
+	Destination(context.Context, *relay.Client, *wire.Message) *catalog.Source
 }
 
 // Forwarded reports whether a request says that it comes from a peer.

@@ -175,7 +175,7 @@ type round struct {
 	expires time.Time
 }
 
-// roundKey is the start of a handle, which has a bound and tells it from all others.
+// roundKey is a handle less its value, which may be of any size.
 func roundKey(handle string) string {
 	id, rest, _ := strings.Cut(handle, separator)
 	digest, _, _ := strings.Cut(rest, separator)

@@ -26,7 +26,7 @@ type home struct {
 
 // home returns the peer that must serve a request, or nil if this replica may.
 func (v *visit) home(client *relay.Client, m *wire.Message) (*peer, error) {
-	s := v.route.Destination(client, m)
+	s := v.route.Destination(v.request.Context(), client, m)
 	if s == nil || s.Spec.Strategy != pool.PerClient {
 		return nil, nil
 	}

@@ -138,7 +138,8 @@ func (p *peer) watch(o Options) {
 			seen = time.Now()
 			pause(p.ctx, rereadPause)
 			continue
-		case heard:
+		case heard: // it has left, and would wait for them to close
+			p.transport.CloseIdleConnections()
 			seen = time.Now()
 		case was != gone:
 			p.set(gone)

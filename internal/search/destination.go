@@ -1,6 +1,8 @@
 package search
 
 import (
+	"context"
+
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
@@ -8,11 +10,11 @@ import (
 )
 
 // Destination is the broker's, for the call that a call_tool stands for.
-func (r *Route) Destination(client *relay.Client, m *wire.Message) *catalog.Source {
+func (r *Route) Destination(ctx context.Context, client *relay.Client, m *wire.Message) *catalog.Source {
 	if m.Method == protocol.CallTool && m.Name() == callTool && client.Principal.Limited() && r.wanted(client.Principal) {
 		if inner := wire.Get(m.Arguments(), "name"); wire.IsString(inner) {
 			m = m.WithName(inner)
 		}
 	}
-	return r.Route.Destination(client, m)
+	return r.Route.Destination(ctx, client, m)
 }
