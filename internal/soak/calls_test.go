@@ -185,6 +185,9 @@ func (c *client) live(random *rand.Rand, calls int64) {
 				if k := c.anyCall(random, to); !c.call(k) && k.failure != "" {
 					time.Sleep(10 * time.Millisecond) // or quick refusals would make up the count
 				}
+				if s.enough() { // on a busy machine, the last faults need the processor
+					time.Sleep(slowTime)
+				}
 				if random.IntN(500) == 0 {
 					c.list()
 				}

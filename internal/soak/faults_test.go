@@ -59,10 +59,13 @@ func (s *soak) faultsOf(c *connection) (faults []fault) {
 	return faults
 }
 
-// runLane goes through its faults at least once, and then until the soak is over.
+// runLane goes through its faults at least once, and then for as long as calls are wanted.
 func (s *soak) runLane(random *rand.Rand, faults []fault, firstRound func()) {
 	for round := 0; ; round++ {
 		for _, i := range random.Perm(len(faults)) {
+			if s.over() || round > 0 && s.enough() {
+				return
+			}
 			began, happened := time.Now(), false
 			if !s.await(func() bool { happened = faults[i].inject(random); return happened || s.over() }) {
 				s.violation("fault not injected", "%s", faults[i].name)
@@ -75,11 +78,8 @@ func (s *soak) runLane(random *rand.Rand, faults []fault, firstRound func()) {
 			if strings.HasSuffix(faults[i].name, doSpin) {
 				pause *= 5
 			}
-			for rest := time.Now().Add(pause); round > 0 && time.Now().Before(rest) && !s.over(); {
+			for rest := time.Now().Add(pause); round > 0 && time.Now().Before(rest) && !s.enough() && !s.over(); {
 				time.Sleep(10 * time.Millisecond)
-			}
-			if s.over() {
-				return
 			}
 		}
 		if round == 0 {

@@ -173,7 +173,8 @@ func (s *soak) load() {
 	}
 }
 
-func (s *soak) done() bool { return s.calls.Load() >= *wantCalls && s.firstRounds.Load() == 0 }
+func (s *soak) enough() bool { return s.calls.Load() >= *wantCalls }
+func (s *soak) done() bool   { return s.enough() && s.firstRounds.Load() == 0 }
 
 func (s *soak) over() bool {
 	return s.done() || time.Now().After(s.deadline) || s.violations.Load() >= maxViolations || s.calls.Load() > ledgerSize/2

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/wfmcp/wfmcp/internal/mcptest"
 )
 
 // heapSlack is for what the runtime keeps of a peak, such as the records of
@@ -53,6 +55,9 @@ func measure() (u usage) {
 // instances counts the memories of plugins, which lie outside the heap. The
 // sandbox maps each whole, and alone asks for no huge pages. Neighbours merge.
 func instances() int {
+	if mcptest.Race() { // whose own memory looks the same
+		return 0
+	}
 	smaps, _ := os.ReadFile("/proc/self/smaps") // without it there are none to count
 	size, total := 0, 0
 	for line := range strings.Lines(string(smaps)) {
