@@ -90,6 +90,7 @@ func (a *App) serveHTTP(ctx context.Context, listener net.Listener, watch func(n
 		server.Protocols.SetHTTP2(true)
 		server.Protocols.SetUnencryptedHTTP2(true) // which peers speak
 	}
+	streams := frontend.Detach(server)
 	a.noteListener(listener.Addr())
 	a.log.Info("serving", "url", a.scheme()+"://"+listener.Addr().String()+"/mcp")
 	a.announceDashboard(listener.Addr())
@@ -97,6 +98,9 @@ func (a *App) serveHTTP(ctx context.Context, listener net.Listener, watch func(n
 	go func() { served <- server.Serve(listener) }()
 	select {
 	case err := <-served:
+		now, cancel := context.WithCancel(ctx)
+		cancel()
+		streams.Close(now)
 		return err
 	case <-ctx.Done():
 	}
@@ -108,6 +112,7 @@ func (a *App) serveHTTP(ctx context.Context, listener net.Listener, watch func(n
 	a.frontend.Close()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrites)
 	defer cancel()
+	defer streams.Close(ctx)
 	if err := server.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
