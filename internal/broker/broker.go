@@ -49,6 +49,7 @@ type Broker struct {
 	meter    atomic.Pointer[Meter]
 
 	replies replies
+	views   views
 	changes atomic.Uint64 // counts what may have changed some client's lists
 
 	mu        sync.Mutex

@@ -114,8 +114,8 @@ func (r Route) byURI(ctx context.Context, call *relay.Call, path ...string) {
 		call.Fail(wire.Errorf(wire.InvalidParams, "%s needs a uri", call.Message.Method))
 		return
 	}
-	try := func() error {
-		s, uri, err := r.View(call.Client).Locate(shown)
+	try := func(view *catalog.View) error {
+		s, uri, err := view.Locate(shown)
 		if err != nil {
 			return err
 		}
@@ -129,12 +129,12 @@ func (r Route) byURI(ctx context.Context, call *relay.Call, path ...string) {
 		r.send(ctx, catalog.Target{Source: s, Local: uri}, call, m)
 		return nil
 	}
-	if !catalog.Discovering(call.Client, r.Sources(call.Client.Principal)) && try() == nil {
+	if view := r.keptView(call.Client); view.Complete && try(view) == nil {
 		return
 	}
 	go func() {
 		catalog.Await(ctx, call.Client, r.Sources(call.Client.Principal), catalog.Patience)
-		if err := try(); err != nil {
+		if err := try(r.View(call.Client)); err != nil {
 			r.broker.refuse(catalog.Target{}, call, policy.NoResource(call.Client, shown, err))
 		}
 	}()

@@ -39,7 +39,7 @@ func (o *outward) Reply(m *wire.Message) {
 
 // showURIs visits the places where a result links to or embeds a resource.
 func (o *outward) showURIs(m *wire.Message) *wire.Message {
-	view, asked := o.route.View(o.call.Client), o.call.Message.URI()
+	view, asked := o.route.keptView(o.call.Client), o.call.Message.URI()
 	resource := func(object []byte, path ...string) []byte {
 		uri := wire.String(wire.Get(object, path...))
 		shown := o.shownURI

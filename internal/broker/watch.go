@@ -64,7 +64,7 @@ func (r Route) rewrite(client *relay.Client, source string, m *wire.Message) *wi
 	}
 	r.broker.mu.Unlock()
 	if s := r.broker.catalog.Source(source); shown == "" && s != nil {
-		shown = r.View(client).ShowURI(s, uri)
+		shown = r.keptView(client).ShowURI(s, uri)
 	}
 	if shown == uri || shown == "" {
 		return m

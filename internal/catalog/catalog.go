@@ -266,11 +266,6 @@ func Await(ctx context.Context, client *relay.Client, sources []*Source, patienc
 	}
 }
 
-// Discovering reports whether a source has nothing to list yet.
-func Discovering(client *relay.Client, sources []*Source) bool {
-	return slices.ContainsFunc(sources, func(s *Source) bool { return s.Listing(client) == nil })
-}
-
 type wait struct {
 	done     <-chan struct{}
 	deadline time.Time

@@ -18,8 +18,10 @@ import (
 // source a resource URI belongs to.
 type View struct {
 	Entries []Entry
-	catalog *Catalog
-	client  *relay.Client
+	// Complete is false while a source has nothing to list yet.
+	Complete bool
+	catalog  *Catalog
+	client   *relay.Client
 	// withURIs are the entries that can claim a URI.
 	withURIs []Entry
 }
@@ -30,7 +32,7 @@ type Entry struct {
 	*Listing
 }
 
-// View leaves out the sources that have no listing yet.
+// View takes sources in order of id, and leaves out those that have no listing yet.
 func (c *Catalog) View(client *relay.Client, sources []*Source) *View {
 	c.registry.Load().decoded.Do(func() { decodeAll(client, sources) })
 	v := &View{catalog: c, client: client, Entries: make([]Entry, 0, len(sources))}
@@ -42,7 +44,15 @@ func (c *Catalog) View(client *relay.Client, sources []*Source) *View {
 			}
 		}
 	}
+	v.Complete = len(v.Entries) == len(sources)
 	return v
+}
+
+// For returns the view for another client that is offered the same.
+func (v *View) For(client *relay.Client) *View {
+	other := *v
+	other.client = client
+	return &other
 }
 
 // decodeAll puts every core to the snapshots that a first list is waiting for.
@@ -73,12 +83,11 @@ func (v *View) link(uri string) link {
 }
 
 func (v *View) source(id string) *Source {
-	for _, e := range v.Entries {
-		if e.ID == id {
-			return e.Source
-		}
+	i, found := slices.BinarySearchFunc(v.Entries, id, func(e Entry, id string) int { return strings.Compare(e.ID, id) })
+	if !found {
+		return nil
 	}
-	return nil
+	return v.Entries[i].Source
 }
 
 // literal returns the part of a URI template before its first variable.
