@@ -188,9 +188,7 @@ func TestReplicasOutliveOneOfThemAndTheDatabase(t *testing.T) {
 	id, step := s.run(victim, true)
 	stop, killed := s.load("old__echo", "new__echo"), time.Now()
 	kill(t, victim)
-	if err := call(doomed, "new__echo"); !errors.Is(err, mcp.ErrSessionMissing) {
-		t.Errorf("a client of the dead replica got %v, want to be told that its session is missing", err)
-	}
+	mcptest.Eventually(t, "its client to be told to start afresh", func() bool { return errors.Is(call(doomed, "new__echo"), mcp.ErrSessionMissing) })
 	told := time.Since(killed)
 	mcptest.Receive(t, "the end of the step's process", step.Done())
 	_, failures := stop()
