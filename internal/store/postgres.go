@@ -226,14 +226,14 @@ func (*postgres) explain(err error) error {
 		return ErrUnavailable // the link refused it, and pgx's account of that adds nothing
 	}
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch code := refused.Code; {
-		case code == "28P01" || code == "28000":
+		switch refused.Code {
+		case "28P01", "28000":
 			return fmt.Errorf("%w; check the user and password in the store's URL", refused)
-		case code == "3D000":
+		case "3D000":
 			return fmt.Errorf("%w; create it with createdb, or correct the store's URL", refused)
-		case code == "42501" || code == "3F000":
+		case "42501", "3F000":
 			return fmt.Errorf("%w; make the user the owner of the database", refused)
-		case code == "53100":
+		case "53100":
 			return fmt.Errorf("%w; free some disk space on PostgreSQL's machine", refused)
 		}
 	}
