@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -38,6 +39,8 @@ type httpClient struct {
 	url    string
 	client *http.Client
 	header http.Header
+
+	streamEnded atomic.Bool
 }
 
 func newHTTPClient(ctx context.Context, url, token string) *httpClient {
@@ -45,7 +48,7 @@ func newHTTPClient(ctx context.Context, url, token string) *httpClient {
 	if token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
-	return &httpClient{ctx, url, &http.Client{Transport: &http.Transport{ResponseHeaderTimeout: time.Minute}}, header}
+	return &httpClient{ctx: ctx, url: url, header: header, client: &http.Client{Transport: &http.Transport{ResponseHeaderTimeout: time.Minute}}}
 }
 
 func (c *httpClient) do(method string, body []byte) (*http.Response, error) {

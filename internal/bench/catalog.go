@@ -27,7 +27,7 @@ func measureCatalog(s *site) error {
 	if err != nil {
 		return err
 	}
-	show("First discovery of 500 connections", took.Seconds(), 0, "s")
+	show("First discovery of 500 connections, with 10,000 tools", took.Seconds(), 0, "s")
 	if err := s.timeStdioLists(); err != nil {
 		return err
 	}
@@ -37,9 +37,13 @@ func measureCatalog(s *site) error {
 	if err = errors.Join(wholeErr, limitedErr, err); err != nil {
 		return err
 	}
+	// The first handshake has the snapshots decoded, as was timed above.
+	if err := caller(newHTTPClient(s.ctx, p.url, whole).call).greet(); err != nil {
+		return err
+	}
 	for _, c := range []listCase{
 		{what: "over HTTP", token: whole},
-		{what: "each in a new session, handshake included", token: whole, fresh: true},
+		{what: "in a new session, with its handshake", token: whole, fresh: true},
 		{what: "for a modern client", token: whole, modern: true},
 		{what: "for a token with a profile", token: limited, limited: true},
 		{what: "for a modern client with a profile", token: limited, limited: true, modern: true},
@@ -58,6 +62,7 @@ func measureCatalog(s *site) error {
 // others must equal it. Fetch is given room, so that its own memory is not timed.
 func timeLists(what string, limited bool, fetch func(*bytes.Buffer) error) error {
 	var first []byte
+	var firstTook time.Duration
 	buffer := bytes.NewBuffer(bytes.Repeat([]byte{0}, 16<<20))
 	took, err := median(lists, func() (time.Duration, error) {
 		buffer.Reset()
@@ -67,10 +72,7 @@ func timeLists(what string, limited bool, fetch func(*bytes.Buffer) error) error
 		switch {
 		case err != nil:
 		case first == nil:
-			first = slices.Clone(buffer.Bytes())
-			if os.Getenv("FIRST") != "" {
-				fmt.Println("first", took, len(first))
-			}
+			first, firstTook = slices.Clone(buffer.Bytes()), took
 			err = checkList(wire.Parser{}.Parse(first), manyServices, !limited)
 		case !bytes.Equal(first, buffer.Bytes()):
 			err = errors.New("two lists differ")
@@ -78,7 +80,7 @@ func timeLists(what string, limited bool, fetch func(*bytes.Buffer) error) error
 		return took, err
 	})
 	if err == nil {
-		show("A list "+what, milliseconds(took), 20, "ms")
+		show(fmt.Sprintf("A list %s (the first: %.0f ms)", what, milliseconds(firstTook)), milliseconds(took), 20, "ms")
 	}
 	return err
 }
@@ -93,6 +95,7 @@ func (s *site) timeStdioLists() error {
 	if err := p.call.greet(); err != nil {
 		return err
 	}
+	show("Start to the end of a first handshake", milliseconds(time.Since(began)), 0, "ms")
 	fetch := func(buffer *bytes.Buffer) error {
 		err := writeLine(p.in, listRequest())
 		for err == nil && !bytes.HasSuffix(buffer.Bytes(), []byte("\n")) {
@@ -104,11 +107,6 @@ func (s *site) timeStdioLists() error {
 		}
 		return err
 	}
-	var first bytes.Buffer
-	if err := fetch(&first); err != nil {
-		return err
-	}
-	show(fmt.Sprintf("Start to first list: 10,000 tools, %.1f MB", float64(first.Len())/megabyte), milliseconds(time.Since(began)), 0, "ms")
 	return timeLists("on stdio", false, fetch)
 }
 
@@ -157,10 +155,14 @@ func (s *site) compareCalls(url, whole, limited string) error {
 	if err = errors.Join(wholeErr, limitedErr, err); err != nil {
 		return err
 	}
-	for _, c := range []struct{ what, small, large string }{{"A call", smallWhole, whole}, {"A call with a profile", smallLimited, limited}} {
+	for _, c := range []struct{ what, tool, small, large string }{
+		{"A call", smallTool, smallWhole, whole},
+		{"A call with a profile", smallTool, smallLimited, limited},
+		{"A call that links a resource", linkTool, smallWhole, whole},
+	} {
 		subjects := [2]*subject{
-			{tool: toolOf(0), callers: []caller{newHTTPClient(s.ctx, p.url, c.small).call}},
-			{tool: toolOf(manyServices - 1), callers: []caller{newHTTPClient(s.ctx, url, c.large).call}},
+			{tool: serviceName(0) + "__" + c.tool, callers: []caller{newHTTPClient(s.ctx, p.url, c.small).call}},
+			{tool: serviceName(manyServices-1) + "__" + c.tool, callers: []caller{newHTTPClient(s.ctx, url, c.large).call}},
 		}
 		ratio, err := s.costRatio(subjects)
 		if err != nil {

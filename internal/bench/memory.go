@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"os"
 	"time"
 )
 
@@ -11,9 +10,9 @@ const (
 	// furtherServices are used beside the first.
 	furtherServices = 20
 	// workTime is long enough for the heap to reach its steady size.
-	workTime = 1500 * time.Millisecond
+	workTime = time.Second
 	// restTime is how long a broker is left alone before it counts as idle.
-	restTime = 3 * time.Second
+	restTime = 3500 * time.Millisecond
 )
 
 // work calls the first few services in turn, and returns the most memory that the
@@ -60,7 +59,7 @@ func (s *site) working(services, used int) (float64, error) {
 }
 
 func measureMemory(s *site) error {
-	if err := errors.Join(s.configure(1, nil), os.RemoveAll(s.path("state"))); err != nil {
+	if err := s.configure(1, nil); err != nil {
 		return err
 	}
 	cold, err := s.working(1, 1)

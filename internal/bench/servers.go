@@ -21,6 +21,7 @@ import (
 
 const (
 	smallTool, largeTool = "repeat", "document"
+	linkTool             = "create_issue" // of a service
 	largeSize            = 1 << 20
 )
 
@@ -55,6 +56,9 @@ func serveUpstream(link string, tools [][]byte) error {
 		switch {
 		case m.Name() == largeTool:
 			return document().WithID(m.ID())
+		case m.Name() == linkTool:
+			text := wire.Get(m.Arguments(), "text")
+			return wire.NewResult(m.ID(), wire.Object("content", wire.Array([][]byte{wire.Object("type", "resource_link", "uri", "bench://issue", "name", text)})))
 		case m.Method == protocol.CallTool:
 			return wire.NewResult(m.ID(), textResult(wire.Get(m.Arguments(), "text")))
 		case m.Method == protocol.Tools.Method():

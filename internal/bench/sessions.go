@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/wire"
@@ -48,81 +50,93 @@ func measureSessions(s *site) error {
 	if err != nil {
 		return err
 	}
-	for _, kind := range []idler{
-		{what: "with no connection open"},
-		{what: "with its GET stream open", stream: true},
-		{what: "with its GET stream, and a connection kept for POSTs", stream: true, kept: true},
-	} {
-		each, err := kind.measure(s, tokens)
-		if err != nil {
-			return fmt.Errorf("a session %s: %w", kind.what, err)
-		}
-		show("A session "+kind.what, each/kilobyte, 50, "KB")
+	if err := s.idleSessions(tokens, false); err != nil {
+		return err
 	}
-	return s.expectStarts(0)
+	return errors.Join(s.idleSessions(tokens, true), s.expectStarts(0))
 }
 
-// An idler is a kind of client.
-type idler struct {
-	what         string
-	stream, kept bool
-}
-
-func (kind idler) measure(s *site, tokens []string) (float64, error) {
+func (s *site) idleSessions(tokens []string, streams bool) error {
 	p, err := s.serveHTTP()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer p.stop()
 	ctx, hangUp := context.WithCancel(s.ctx)
 	defer hangUp()
 	list, err := caller(newHTTPClient(ctx, p.url, tokens[0]).call).open()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	before, err := p.resident()
 	if err = errors.Join(err, checkList(list, sessionServices, true)); err != nil {
-		return 0, err
+		return err
 	}
 	clients := make([]*httpClient, sessions)
 	err = inParallel(sessions, func(i int) error {
 		clients[i] = newHTTPClient(ctx, p.url, tokens[i%principals])
-		return kind.connect(clients[i], list)
+		return clients[i].settle(list, streams)
 	})
-	if err = errors.Join(err, s.pause(restTime)); err != nil {
-		return 0, err
+	if err != nil {
+		return err
 	}
-	after, err := p.resident()
-	// None may have been dropped to make room.
-	return (after - before) / sessions, errors.Join(err, inParallel(sessions, func(i int) error {
-		defer clients[i].client.CloseIdleConnections()
-		reply, err := clients[i].call(wire.NewRequest(protocol.Ping, nil))
-		if err == nil && reply.Result() == nil {
-			err = fmt.Errorf("a session has ended: %.200s", reply.Bytes())
+	look := func(what string, rest time.Duration, target float64) error {
+		paused := s.pause(rest)
+		after, err := p.resident()
+		if err = errors.Join(paused, err); err == nil {
+			show("A session with "+what, (after-before)/sessions/kilobyte, target, "KB")
 		}
 		return err
-	}))
+	}
+	if streams {
+		err = look("its GET stream, and an idle connection for POSTs", restTime, 0)
+		for _, c := range clients {
+			c.client.CloseIdleConnections() // as HTTP libraries do after a while
+		}
+		err = cmp.Or(err, look("its GET stream open", restTime, 50))
+	} else {
+		err = look("no connection open", 0, 50)
+	}
+	if err != nil {
+		return err
+	}
+	return inParallel(sessions, func(i int) error { return clients[i].stillServed() })
 }
 
-// connect leaves a stream open until the client's context ends.
-func (kind idler) connect(c *httpClient, want *wire.Message) error {
+// settle shakes hands and lists. A stream stays until the client's context ends,
+// and a client without one keeps no connection.
+func (c *httpClient) settle(want *wire.Message, stream bool) error {
+	if !stream {
+		defer c.client.CloseIdleConnections()
+	}
 	if err := caller(c.call).greet(); err != nil {
 		return err
 	}
-	if kind.stream {
+	if stream {
 		response, err := c.do(http.MethodGet, nil) //nolint:bodyclose // see above
 		if err != nil {
 			return err
 		} else if response.StatusCode != http.StatusOK {
 			return fmt.Errorf("the GET was answered %s", response.Status)
 		}
+		go func() {
+			_, _ = io.Copy(io.Discard, response.Body) // any end is one
+			c.streamEnded.Store(true)
+		}()
 	}
 	list, err := c.call(listRequest())
 	if err == nil && !bytes.Equal(list.Result(), want.Result()) {
 		err = fmt.Errorf("a wrong list: %.200s", list.Bytes())
 	}
-	if !kind.kept {
-		c.client.CloseIdleConnections()
+	return err
+}
+
+// stillServed fails for a client that has been dropped to make room.
+func (c *httpClient) stillServed() error {
+	defer c.client.CloseIdleConnections()
+	reply, err := c.call(wire.NewRequest(protocol.Ping, nil))
+	if err == nil && (reply.Result() == nil || c.streamEnded.Load()) {
+		err = fmt.Errorf("a session or its stream has ended; a ping got %.200s", reply.Bytes())
 	}
 	return err
 }

@@ -14,7 +14,7 @@ const (
 	minKeptSize  = 32 << 10
 	maxKeptBytes = 64 << 20
 	maxKeptLists = 16
-	keptFor      = 10 * time.Second // after any was last asked for
+	keptFor      = 10 * time.Minute // after any was last asked for
 )
 
 // replies keeps the latest large lists, so that the thousands of clients who ask
