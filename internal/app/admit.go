@@ -17,6 +17,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/frontend"
 	"github.com/wfmcp/wfmcp/internal/protocol"
 	"github.com/wfmcp/wfmcp/internal/relay"
+	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
 // guard returns the Host and Origin checks. They keep pages in a browser from
@@ -116,8 +117,11 @@ func (a *App) Listen(ctx context.Context, address string) (net.Listener, error) 
 		secure = &tls.Config{GetCertificate: c.get, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil || secure == nil {
-		return listener, err
+	if err != nil {
+		return nil, err
+	}
+	if listener = wire.QuickListener(listener); secure == nil {
+		return listener, nil
 	}
 	return tls.NewListener(listener, secure), nil
 }

@@ -3,7 +3,6 @@
 package wire
 
 import (
-	"errors"
 	"io"
 	"syscall"
 
@@ -58,8 +57,8 @@ func Quick(r io.Reader) io.Reader {
 	}
 	q := &quickReader{raw: raw}
 	q.read = func(fd uintptr) bool {
-		q.n, q.err = quickRead(fd, q.buffer)
-		return !errors.Is(q.err, syscall.EAGAIN)
+		q.n, q.errno = quickRead(fd, q.buffer)
+		return q.errno != syscall.EAGAIN
 	}
 	return q
 }
@@ -69,7 +68,7 @@ type quickReader struct {
 	read   func(uintptr) bool
 	buffer []byte
 	n      int
-	err    error
+	errno  syscall.Errno
 }
 
 func (q *quickReader) Read(p []byte) (int, error) {
@@ -77,8 +76,8 @@ func (q *quickReader) Read(p []byte) (int, error) {
 	switch err := q.raw.Read(q.read); {
 	case err != nil:
 		return 0, err
-	case q.err != nil:
-		return 0, q.err
+	case q.errno != 0:
+		return 0, q.errno
 	case q.n == 0 && len(p) > 0:
 		return 0, io.EOF
 	}
