@@ -81,7 +81,8 @@ func (a *App) serveHTTP(ctx context.Context, listener net.Listener, watch func(n
 	defer a.drainage.cutNow()
 	server := &http.Server{
 		Handler: a.drainage.counted(a.Handler()), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 256 << 10, ConnState: watch,
-		ErrorLog: a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+		ConnContext: frontend.ConnContext,
+		ErrorLog:    a.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}
 	if a.replica != nil {
 		defer a.replica.Close()

@@ -20,8 +20,9 @@ const (
 	statePrefix = "wfmcp."
 	// gatherTime lets requests that a server sends together share a round.
 	gatherTime = 5 * time.Millisecond
-	// maxHeld bounds the notifications kept for a call between its rounds.
-	maxHeld = 64
+	// These bound the notifications kept for a call between its rounds.
+	maxHeld      = 64
+	maxHeldBytes = 64 << 10
 )
 
 var errCallEnded = errors.New("the call ended before the client answered")
@@ -91,6 +92,7 @@ type parkable struct {
 	questions []*question
 	asked     int
 	held      []*wire.Message
+	heldBytes int
 	reply     *wire.Message // that came while parked
 }
 
@@ -149,7 +151,7 @@ func (p *Parking) resume(ctx context.Context, call *relay.Call, state string, bo
 	for _, m := range c.held {
 		notify(call, m)
 	}
-	c.held = nil
+	c.held, c.heldBytes = nil, 0
 	if reply := c.reply; reply != nil {
 		p.mu.Unlock()
 		call.Reply(reply)
@@ -188,8 +190,8 @@ func (c *parkable) Notify(m *wire.Message) {
 	defer c.parking.mu.Unlock()
 	if c.round != nil {
 		notify(c.round, m)
-	} else if len(c.held) < maxHeld {
-		c.held = append(c.held, m)
+	} else if len(c.held) < maxHeld && c.heldBytes < maxHeldBytes {
+		c.held, c.heldBytes = append(c.held, m), c.heldBytes+m.Len()
 	}
 }
 

@@ -52,3 +52,13 @@ func TestOnePrincipalCannotUseUpTheParking(t *testing.T) {
 		t.Errorf("still counted: %v", p.shares)
 	}
 }
+
+func TestLittleIsHeldForAParkedCall(t *testing.T) {
+	c := &parkable{parking: NewParking(1, 1, time.Minute)}
+	for range 10 {
+		c.Notify(wire.NewNotification(protocol.Log, wire.Object("data", strings.Repeat("x", 1<<20))))
+	}
+	if len(c.held) != 1 {
+		t.Errorf("%d MiB are held", len(c.held))
+	}
+}

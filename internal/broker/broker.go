@@ -98,13 +98,11 @@ func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call
 		t.Source.Handle(ctx, call)
 		return
 	}
-	r := &record{Peer: call.Sink, sink: call.Sink, broker: b, name: listedName(t), event: events.Event{
-		Time: time.Now(), Connection: t.Source.ID, Principal: call.Client.Principal.Name,
-	}}
+	r := &record{Sink: call.Sink, call: *call, broker: b, name: listedName(t), source: t.Source.ID, began: time.Now()}
 	if t.Local != "" {
-		r.event.Capability = t.Source.ID + "." + t.Local
+		r.capability = t.Source.ID + "." + t.Local
 	}
-	started := r.event
+	started := r.event()
 	switch {
 	case m.Kind == wire.Notification:
 		started.Kind, started.Method, started.Input = events.NotificationSent, m.Method, m.Params()
@@ -120,10 +118,9 @@ func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call
 		started.Kind, r.completed, r.failed = events.ResourceReadStarted, events.ResourceReadCompleted, events.ResourceReadFailed
 	default:
 		started.Kind, r.completed, r.failed = events.MethodStarted, events.MethodCompleted, events.MethodFailed
-		started.Method, r.event.Method, started.Input = m.Method, m.Method, m.Params()
+		started.Method, started.Input = m.Method, m.Params()
 	}
 	b.events.Publish(started)
-	r.call = *call
 	r.call.Sink = r
 	if b.trace != nil && m.Kind == wire.Request {
 		r.call.Message, r.traced = b.trace(m, t.Source.ID, r.name)
@@ -133,20 +130,27 @@ func (b *Broker) deliver(ctx context.Context, t catalog.Target, call *relay.Call
 
 // A record publishes how a call ended.
 type record struct {
-	relay.Peer
-	sink              relay.Sink
-	call              relay.Call
-	broker            *Broker
-	name              string
-	traced            func(*wire.Message)
-	event             events.Event
-	completed, failed events.Kind
+	relay.Sink
+	call               relay.Call
+	broker             *Broker
+	name               string
+	traced             func(*wire.Message)
+	source, capability string
+	began              time.Time
+	completed, failed  events.Kind
+}
+
+func (r *record) event() events.Event {
+	return events.Event{Time: r.began, Connection: r.source, Capability: r.capability, Principal: r.call.Client.Principal.Name}
 }
 
 func (r *record) Reply(m *wire.Message) {
 	if r.completed != "" {
-		e, now := r.event, time.Now()
-		e.Kind, e.Time, e.Duration, e.Outcome, e.Meta = r.completed, now, now.Sub(e.Time), "ok", m.Meta()
+		e, took := r.event(), time.Since(r.began)
+		e.Kind, e.Time, e.Duration, e.Outcome, e.Meta = r.completed, r.began.Add(took), took, "ok", m.Meta()
+		if r.completed == events.MethodCompleted {
+			e.Method = r.call.Message.Method
+		}
 		switch failure, kind := m.Failure(), m.ResultType(); {
 		case failure != nil:
 			e.Kind, e.Outcome, e.Error = r.failed, "", failure.Message
@@ -163,7 +167,7 @@ func (r *record) Reply(m *wire.Message) {
 	if r.traced != nil {
 		r.traced(m)
 	}
-	r.sink.Reply(m)
+	r.Sink.Reply(m)
 }
 
 // observer takes the catalog's news.

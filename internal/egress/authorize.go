@@ -2,7 +2,6 @@ package egress
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"net/url"
 )
@@ -38,21 +37,12 @@ type idler interface{ Idle() bool }
 
 // hop sends the request to its current URL, and again if the Authorizer asks.
 func (r *Request) hop(ctx context.Context) (*http.Response, error) {
-	c := r.client
-	// Discovery alone may reach the connection's origin, but not in its name.
-	own := (r.url == c.base || origin(r.url) == c.origin) && (c.ownGranted || r.socket)
-	header := make(http.Header, len(r.header)+len(c.credentials)+1)
-	header["User-Agent"] = []string{"wfmcp"}
-	maps.Copy(header, r.header)
-	if !own {
-		return r.send(ctx, header, false)
-	}
-	maps.Copy(header, c.credentials)
-	if r.Authorizer == nil {
-		return r.send(ctx, header, true)
+	c, header := r.client, r.outgoing
+	if !r.own || r.Authorizer == nil {
+		return r.send(ctx, header)
 	}
 	if i, ok := r.Authorizer.(idler); ok && i.Idle() {
-		response, err := r.send(ctx, header, true)
+		response, err := r.send(ctx, header)
 		if err != nil || response.StatusCode != http.StatusUnauthorized {
 			return response, err
 		}
@@ -69,7 +59,7 @@ func (r *Request) hop(ctx context.Context) (*http.Response, error) {
 		if err := r.Authorizer.Authorize(ctx, a); err != nil {
 			return nil, &Error{Unauthorized: true, Text: err.Error()}
 		}
-		response, err := r.send(ctx, a.Header, true)
+		response, err := r.send(ctx, a.Header)
 		if err != nil {
 			return nil, err
 		}

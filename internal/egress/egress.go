@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -96,7 +97,9 @@ type Request struct {
 	client   *Client
 	method   string
 	url      *url.URL
-	header   http.Header
+	header   http.Header // the plugin's, which is never changed
+	outgoing http.Header // that, with what the host adds for url
+	own      bool        // url is the connection's, and gets its credentials
 	body     [][]byte
 	socket   bool // a WebSocket handshake, which the socket grant governs
 	repeated bool // sent again for the Authorizer
@@ -121,7 +124,27 @@ func (r *Request) aim(reference string) (_ *Request, err error) {
 	if r.url, err = r.resolve(r.client.base, reference); err != nil {
 		return nil, err
 	}
+	r.address()
 	return r, nil
+}
+
+// WithBody returns a copy of a request that has not been sent, with another body.
+func (r *Request) WithBody(body ...[]byte) *Request {
+	next := *r
+	next.body = body
+	return &next
+}
+
+// address works out the header for the request's current URL.
+func (r *Request) address() {
+	c := r.client
+	// Discovery alone may reach the connection's origin, but not in its name.
+	r.own = (r.url == c.base || origin(r.url) == c.origin) && (c.ownGranted || r.socket)
+	r.outgoing = http.Header{"User-Agent": {"wfmcp"}}
+	maps.Copy(r.outgoing, r.header)
+	if r.own {
+		maps.Copy(r.outgoing, c.credentials)
+	}
 }
 
 // resolve returns the target of a reference, if a grant can cover it.
@@ -214,10 +237,12 @@ func (r *Request) Do(ctx context.Context) (*http.Response, error) {
 			return nil, &Error{Denied: !errors.Is(err, ErrMalformed), Text: fmt.Sprintf("%s redirects elsewhere: %v", r.display(), err)}
 		}
 		if origin(next) != origin(r.url) { // the plugin's own credentials stay behind too
+			r.header = r.header.Clone()
 			r.header.Del("Authorization")
 			r.header.Del("Cookie")
 		}
 		r.url = next
+		r.address()
 	}
 	return nil, &Error{Text: fmt.Sprintf("%s redirects more than %d times", r.display(), maxRedirects)}
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/config"
+	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
 const (
@@ -55,8 +56,12 @@ func (c *Client) buildRoutes(files config.ClientTLS, setting config.Proxy) error
 				return check(ctx, target.Addr())
 			}
 		}
+		dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, address)
+			return wire.QuickConn(conn), err
+		}
 		return &http.Transport{
-			Proxy: proxy, DialContext: dialer.DialContext, ForceAttemptHTTP2: true,
+			Proxy: proxy, DialContext: dial, ForceAttemptHTTP2: true,
 			TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, TLSHandshakeTimeout: connectTimeout,
 			MaxIdleConnsPerHost: idlePerHost, IdleConnTimeout: idleTimeout, MaxResponseHeaderBytes: maxHeadBytes,
 		}
@@ -122,12 +127,12 @@ func loadRoots(file string) (*x509.CertPool, error) {
 }
 
 // route chooses the way to the request's current URL.
-func (r *Request) route(ctx context.Context, own bool) (http.RoundTripper, error) {
+func (r *Request) route(ctx context.Context) (http.RoundTripper, error) {
 	c := r.client
 	switch {
 	case c.network != nil:
 		return c.network, nil
-	case own:
+	case r.own:
 		return c.routes.own, nil
 	case r.granted(r.url):
 		return c.routes.listed, nil

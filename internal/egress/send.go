@@ -51,30 +51,29 @@ func (r *Request) redirectedBy(response *http.Response) bool {
 }
 
 // send makes one round trip.
-func (r *Request) send(ctx context.Context, header http.Header, own bool) (*http.Response, error) {
-	route, err := r.route(ctx, own)
+func (r *Request) send(ctx context.Context, header http.Header) (*http.Response, error) {
+	route, err := r.route(ctx)
 	if err != nil {
 		return nil, r.failure(err, false)
 	}
-	request := http.Request{Method: r.method, URL: r.url, Header: header}
-	if own {
+	// net/http tries another connection only when that is safe, so it is the
+	// last attempt that counts.
+	var connected atomic.Bool
+	request := (&http.Request{Method: r.method, URL: r.url, Header: header}).WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { connected.Store(false) },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}))
+	if r.own {
 		request.Host = r.client.credentials.Get("Host")
 	}
 	for _, part := range r.body {
 		request.ContentLength += int64(len(part))
 	}
-	if request.ContentLength > 0 {
-		request.GetBody = func() (io.ReadCloser, error) { return r.open(request.ContentLength), nil }
-		request.Body = r.open(request.ContentLength)
+	if size := request.ContentLength; size > 0 {
+		request.GetBody = func() (io.ReadCloser, error) { return r.open(size), nil }
+		request.Body = r.open(size)
 	}
-
-	// net/http tries another connection only when that is safe, so it is the
-	// last attempt that counts.
-	var connected atomic.Bool
-	response, err := route.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { connected.Store(false) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
-	})))
+	response, err := route.RoundTrip(request)
 	if err != nil {
 		return nil, r.failure(err, connected.Load())
 	}

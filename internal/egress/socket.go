@@ -44,6 +44,7 @@ func (h *handshake) RoundTrip(upgrade *http.Request) (response *http.Response, _
 	maps.Copy(header, h.request.header)
 	maps.Copy(header, upgrade.Header)
 	h.request.header = header
+	h.request.address()
 	response, h.err = h.request.Do(upgrade.Context())
 	return response, h.err
 }

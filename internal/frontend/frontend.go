@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/protocol"
@@ -48,6 +49,8 @@ type Server struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
+	pulse   pulse
+	posts   atomic.Int64 // that are open
 
 	mu       sync.Mutex
 	sessions map[string]*httpSession
@@ -67,6 +70,8 @@ func New(options Options) *Server {
 	s := &Server{Options: options, sessions: map[string]*httpSession{}}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.running.Go(s.expire)
+	s.pulse.init()
+	s.running.Go(func() { s.pulse.run(s.ctx) })
 	return s
 }
 

@@ -15,6 +15,14 @@ import (
 // transport is told to post to.
 const sseParam = "sessionId"
 
+// first is Header.Get, without the respelling of the name.
+func first(values []string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return values[0]
+}
+
 // An exchange is one HTTP request to an MCP endpoint.
 type exchange struct {
 	responder
@@ -22,6 +30,7 @@ type exchange struct {
 	r         *http.Request
 	route     Route
 	principal relay.Principal
+	stream    queue
 }
 
 // ServeMCP serves one HTTP request to an endpoint, for a caller who has been let in.
@@ -29,13 +38,15 @@ func (s *Server) ServeMCP(w http.ResponseWriter, r *http.Request, route Route, p
 	accept := strings.Join(r.Header["Accept"], ",")
 	anything := accept == "" || strings.Contains(accept, "*/*")
 	x := &exchange{server: s, r: r, route: route, principal: principal, responder: responder{
-		w: w, json: anything || strings.Contains(accept, "application/json"), sse: anything || strings.Contains(accept, "text/event-stream"),
+		w: w, pulse: &s.pulse, json: anything || strings.Contains(accept, "application/json"), sse: anything || strings.Contains(accept, "text/event-stream"),
 	}}
-	version, id := r.Header.Get(protocol.VersionHeader), r.Header.Get(protocol.SessionHeader)
+	version, id := first(r.Header[protocol.VersionHeader]), first(r.Header[protocol.SessionHeader])
 	switch {
 	case s.ctx.Err() != nil:
 		refuse(w, http.StatusServiceUnavailable, nil, errStopping)
 	case r.Method == http.MethodPost:
+		x.allowShortcut(r, s.posts.Add(1))
+		defer s.posts.Add(-1)
 		x.post(version, id)
 	case r.Method == http.MethodGet && id == "" && version <= protocol.V20241105 && strings.Contains(accept, "text/event-stream"):
 		x.legacySSE()
@@ -61,7 +72,7 @@ func (s *Server) ServeMCP(w http.ResponseWriter, r *http.Request, route Route, p
 
 // read returns the message in a POST, or nil once it has refused it.
 func (x *exchange) read() *wire.Message {
-	kind, _, _ := strings.Cut(x.r.Header.Get("Content-Type"), ";")
+	kind, _, _ := strings.Cut(first(x.r.Header["Content-Type"]), ";")
 	switch {
 	case !strings.EqualFold(strings.TrimSpace(kind), "application/json"):
 		refuse(x.w, http.StatusUnsupportedMediaType, nil, refusal("the Content-Type must be application/json"))
@@ -114,9 +125,9 @@ func (x *exchange) post(version, id string) {
 // nothing on it but the reply.
 func (x *exchange) queue() *queue {
 	if !x.sse {
-		return newQueue(0)
+		return x.stream.init(0)
 	}
-	return newQueue(maxBacklog)
+	return x.stream.init(maxBacklog)
 }
 
 func (x *exchange) postModern(m *wire.Message, version string) {

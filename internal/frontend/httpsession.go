@@ -38,7 +38,7 @@ type listener struct {
 
 // open starts a session, entered. At the limit the longest silent one makes room.
 func (s *Server) open(route Route, principal relay.Principal) (*httpSession, error) {
-	c := &httpSession{backlog: newQueue(unreadBacklog), users: 1}
+	c := &httpSession{backlog: new(queue).init(unreadBacklog), users: 1}
 	c.session = s.newSession(route, principal, c)
 	c.channel = s.SessionPrefix + c.channel
 	s.mu.Lock()

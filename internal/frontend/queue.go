@@ -18,9 +18,14 @@ type queue struct {
 	size     int
 	finished bool
 	reply    *wire.Message
+	// sleeper is the handler's responder, which is the queue's while the handler waits.
+	sleeper *responder
 }
 
-func newQueue(limit int) *queue { return &queue{wake: make(chan struct{}, 1), limit: limit} }
+func (q *queue) init(limit int) *queue {
+	q.wake, q.limit = make(chan struct{}, 1), limit
+	return q
+}
 
 func (q *queue) signal() {
 	select {
@@ -29,11 +34,23 @@ func (q *queue) signal() {
 	}
 }
 
+// room returns how far behind a stream with this limit may be and still take a
+// message. One server's flood of notifications must fail no call to another.
+func room(m *wire.Message, limit int) int {
+	switch m.Kind {
+	case wire.Notification:
+		return min(limit, maxBacklog)
+	case wire.Request:
+		return 2 * limit
+	}
+	return limit
+}
+
 func (q *queue) push(m *wire.Message) bool {
 	// A queued message costs more than its bytes.
 	const overhead = 256
 	q.mu.Lock()
-	ok := !q.finished && q.size < q.limit
+	ok := !q.finished && q.size < room(m, q.limit)
 	if ok {
 		q.messages, q.size = append(q.messages, m), q.size+m.Len()+overhead
 	}
@@ -46,9 +63,19 @@ func (q *queue) finish(reply *wire.Message) {
 	q.mu.Lock()
 	if !q.finished {
 		q.finished, q.reply = true, reply
+		if q.sleeper != nil && len(q.messages) == 0 {
+			q.sleeper.shortcut(reply)
+		}
 	}
 	q.mu.Unlock()
 	q.signal()
+}
+
+// lend gives the queue a responder, or with nil takes it back.
+func (q *queue) lend(r *responder) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.sleeper = r
 }
 
 func (q *queue) setLimit(limit int) {

@@ -13,9 +13,6 @@ import (
 )
 
 const (
-	// keepAlive is how often a silent stream is written to, so that proxies and
-	// clients do not take it for dead.
-	keepAlive = 15 * time.Second
 	// writeTimeout is how long a client may leave a write unread, for each piece of it.
 	writeTimeout = time.Minute
 	writePiece   = 4 << 20
@@ -27,9 +24,12 @@ const (
 // is, and else as an event stream.
 type responder struct {
 	w         http.ResponseWriter
+	pulse     *pulse
 	modern    bool
 	json, sse bool // what the client accepts
 	streaming bool
+	conn      *wire.Conn // set where the shortcut may be taken
+	answered  bool       // by the shortcut
 	err       error
 }
 
@@ -111,6 +111,10 @@ func (r *responder) events(text string, messages ...*wire.Message) {
 		}
 		r.text("\n\n")
 	}
+	r.flush()
+}
+
+func (r *responder) flush() {
 	if err := http.NewResponseController(r.w).Flush(); r.err == nil && !errors.Is(err, http.ErrNotSupported) {
 		r.err = err
 	}
@@ -131,8 +135,7 @@ func (r *responder) evicted(ctx context.Context) bool {
 // serve writes a queue until it is finished, and reports false if the client
 // went away first.
 func (r *responder) serve(ctx context.Context, q *queue) bool {
-	silence := time.NewTimer(keepAlive)
-	defer silence.Stop()
+	beat, beats := r.pulse.next(), 0
 	for r.err == nil {
 		messages, reply, finished := q.take()
 		switch {
@@ -151,13 +154,23 @@ func (r *responder) serve(ctx context.Context, q *queue) bool {
 		case len(messages) > 0:
 			r.events("", messages...)
 		}
+		q.lend(r)
+		gone, beaten := false, false
 		select {
 		case <-q.wake:
 		case <-ctx.Done():
+			gone = true
+		case <-beat:
+			beaten = true
+		}
+		switch q.lend(nil); {
+		case r.answered:
+			return r.conn.Release() == nil
+		case gone:
 			r.evicted(ctx)
 			return false
-		case <-silence.C:
-			if silence.Reset(keepAlive); r.sse {
+		case beaten:
+			if beat, beats = r.pulse.next(), beats+1; beats%beatsOfSilence == 0 && r.sse {
 				r.events(":\n\n")
 			}
 		}

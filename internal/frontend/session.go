@@ -36,7 +36,7 @@ type session struct {
 	ready    bool          // it has sent notifications/initialized
 	early    []*wire.Message
 	ended    bool
-	requests map[string]*request // by id; a careless client's repeats are chained
+	requests *request // the newest of those in flight
 	inFlight int
 	idle     sync.Cond
 	lastAsk  int64
@@ -48,11 +48,14 @@ type ask struct {
 	stop   func() bool
 }
 
-// maxEarly bounds what is held for a client that has yet to say that it is ready.
-const maxEarly = 64
+// These bound what is held for a client that has yet to say that it is ready.
+const (
+	maxEarly      = 64
+	maxEarlyBytes = 1 << 20
+)
 
 func (s *Server) newSession(route Route, principal relay.Principal, standalone stream) *session {
-	c := &session{server: s, route: route, principal: principal, standalone: standalone, requests: map[string]*request{}}
+	c := &session{server: s, route: route, principal: principal, standalone: standalone}
 	if c.idle.L = &c.mu; standalone != nil {
 		c.channel = rand.Text()
 	}
@@ -136,15 +139,14 @@ func (s *session) forget() {
 
 // A request is the sink of one call.
 type request struct {
-	session *session
-	out     stream
-	id      []byte
-	key     string
-	method  string
-	next    *request
-	cancel  context.CancelCauseFunc
-	dropped bool // the client has cancelled it, and is told no more
-	call    relay.Call
+	session      *session
+	out          stream
+	id           []byte
+	method       string
+	newer, older *request
+	life         relay.Life
+	dropped      bool // the client has cancelled it, and is told no more
+	call         relay.Call
 }
 
 func (s *session) request(m *wire.Message, out stream, header http.Header) {
@@ -153,9 +155,7 @@ func (s *session) request(m *wire.Message, out stream, header http.Header) {
 		out.finish(wire.NewResult(m.ID(), protocol.Empty())) // allowed before initialize
 		return
 	}
-	r := &request{session: s, out: out, id: m.ID(), key: wire.Key(m.ID()), method: m.Method}
-	var ctx context.Context
-	ctx, r.cancel = context.WithCancelCause(context.Background())
+	r := &request{session: s, out: out, id: m.ID(), method: m.Method}
 	s.mu.Lock()
 	switch {
 	case err != nil:
@@ -165,7 +165,9 @@ func (s *session) request(m *wire.Message, out stream, header http.Header) {
 		err = wire.Errorf(wire.InvalidRequest, "%d requests of this client are in flight already", maxInFlight)
 	default:
 		s.inFlight++
-		r.next, s.requests[r.key] = s.requests[r.key], r
+		if r.older, s.requests = s.requests, r; r.older != nil {
+			r.older.newer = r
+		}
 	}
 	// A client that skips notifications/initialized is ready all the same.
 	skipped := err == nil && !s.ready && client == s.client && m.Method != protocol.Initialize && m.Method != protocol.Ping
@@ -178,7 +180,7 @@ func (s *session) request(m *wire.Message, out stream, header http.Header) {
 		s.becomeReady()
 	}
 	r.call = relay.Call{Client: client, Message: m, Sink: r, Header: header}
-	s.route.Handle(ctx, &r.call)
+	s.route.Handle(&r.life, &r.call)
 }
 
 func (r *request) Notify(m *wire.Message) {
@@ -212,7 +214,7 @@ func (r *request) Reply(m *wire.Message) {
 	}
 	s.mu.Unlock()
 	r.out.finish(m)
-	r.cancel(nil)
+	r.life.End(nil)
 	s.mu.Lock()
 	if s.inFlight--; s.inFlight == 0 {
 		s.idle.Broadcast()
@@ -221,18 +223,31 @@ func (r *request) Reply(m *wire.Message) {
 }
 
 func (s *session) unlink(r *request) {
-	first := s.requests[r.key]
-	switch {
-	case first == r && r.next == nil:
-		delete(s.requests, r.key)
-	case first == r:
-		s.requests[r.key] = r.next
-	default:
-		for first.next != r {
-			first = first.next
-		}
-		first.next = r.next
+	if r.newer == nil {
+		s.requests = r.older
+	} else {
+		r.newer.older = r.older
 	}
+	if r.older != nil {
+		r.older.newer = r.newer
+	}
+	r.newer, r.older = nil, nil
+}
+
+// named returns the request that has an id. Where a careless client has two
+// under one id, nothing tells which is meant, and it returns nil.
+func (s *session) named(id []byte) (found *request) {
+	key := wire.Key(id)
+	for r := s.requests; r != nil; r = r.older {
+		if wire.Key(r.id) != key {
+			continue
+		}
+		if found != nil {
+			return nil
+		}
+		found = r
+	}
+	return found
 }
 
 func (s *session) notification(m *wire.Message) {
@@ -241,15 +256,14 @@ func (s *session) notification(m *wire.Message) {
 		s.becomeReady()
 	case protocol.Cancelled:
 		s.mu.Lock()
-		r := s.requests[wire.Key(wire.Get(m.Params(), "requestId"))]
-		// With two requests under one id, nothing tells which is meant.
-		if r == nil || r.next != nil || r.method == protocol.Initialize {
+		r := s.named(wire.Get(m.Params(), "requestId"))
+		if r == nil || r.method == protocol.Initialize {
 			s.mu.Unlock()
 			return
 		}
 		r.dropped = true
 		s.mu.Unlock()
-		r.cancel(&relay.Cancellation{Notice: m})
+		r.life.End(&relay.Cancellation{Notice: m})
 	default:
 		// A request without an id could be neither counted nor cancelled, and some
 		// servers would run it.
@@ -275,7 +289,11 @@ func (s *session) send(m *wire.Message) bool {
 	if s.ready {
 		return s.standalone.push(m)
 	}
-	if len(s.early) == maxEarly {
+	size := 0
+	for _, held := range s.early {
+		size += held.Len()
+	}
+	if len(s.early) == maxEarly || size >= maxEarlyBytes {
 		return false
 	}
 	s.early = append(s.early, m)
@@ -338,11 +356,9 @@ func (s *session) hangUp(cause error, match func(*request) bool) {
 	s.mu.Lock()
 	asks := s.asks
 	s.ended, s.asks = true, nil
-	for _, first := range s.requests {
-		for r := first; r != nil; r = r.next {
-			if match(r) {
-				r.cancel(cause)
-			}
+	for r := s.requests; r != nil; r = r.older {
+		if match(r) {
+			r.life.End(cause)
 		}
 	}
 	s.mu.Unlock()

@@ -22,19 +22,19 @@ const (
 // A lines stream writes one message a line.
 type lines struct{ outbox *wire.Outbox }
 
-func (l lines) push(m *wire.Message) bool { return l.outbox.Send(m) == nil }
+func (l lines) push(m *wire.Message) bool { return l.outbox.Send(m, room(m, maxBacklog)) == nil }
 
 // finish needs no limit: no more requests are read while the client is behind.
 func (l lines) finish(m *wire.Message) {
 	if m != nil {
-		_ = l.outbox.Force(m) // the reading loop learns of a failure
+		_ = l.outbox.Send(m, 0) // the reading loop learns of a failure
 	}
 }
 
 // ServeStream serves one client, a message a line, until its input or ctx ends.
 // A Read or Write that is still blocked then is left to the caller's Close.
 func (s *Server) ServeStream(ctx context.Context, route Route, principal relay.Principal, in io.Reader, w io.Writer) error {
-	out := lines{wire.NewOutbox(w, maxBacklog)}
+	out := lines{wire.NewOutbox(w)}
 	c := s.newSession(route, principal, out)
 	read := make(chan error, 1)
 	go func() { read <- c.read(in, out) }()

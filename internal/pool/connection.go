@@ -28,6 +28,7 @@ type Connection struct {
 	spec     *Spec
 	closed   bool
 	slots    map[key]*slot
+	recent   *slot // the last of them that was looked up
 	sessions map[*Session]struct{}
 	serial   uint64
 	health   map[string]*health // by principal, whose credentials may differ
@@ -116,13 +117,21 @@ func (c *Connection) key(client *relay.Client) key {
 	return k
 }
 
+// slot spares a run of calls by one client the hashing of its key.
+func (c *Connection) slot(k key) *slot {
+	if c.recent == nil || c.recent.key != k {
+		c.recent = c.slots[k]
+	}
+	return c.recent
+}
+
 // View returns the session that would serve a client now, if one is running,
 // and a profile that is the same for clients to which the upstream lists the same.
 func (c *Connection) View(client *relay.Client) (live *Session, profile string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	k := c.key(client)
-	if slot := c.slots[k]; slot != nil && slot.session != nil && slot.session.greeted {
+	if slot := c.slot(k); slot != nil && slot.session != nil && slot.session.greeted {
 		live = slot.session
 	}
 	return live, k.profile
@@ -147,7 +156,7 @@ func (c *Connection) acquire(client *relay.Client, m *wire.Message) (*Session, e
 			c.serial++
 			k.serial = c.serial
 		}
-		entry := c.slots[k]
+		entry := c.slot(k)
 		if entry == nil || entry.session == nil || !entry.session.greeted {
 			if err := c.health[k.principal.Name].refusal(); err != nil {
 				return nil, err

@@ -19,14 +19,15 @@ import (
 
 // An exchange is one request that awaits its reply.
 type exchange struct {
-	id   int64
-	call *relay.Call
+	id      int64
+	session *Session
+	call    *relay.Call
 	// Job is nil for the pool's own requests, which have failed instead.
 	job    *job
 	failed func(error)
 
-	stop      func() bool // watching the caller's context
-	token     string      // the progress token, as the upstream knows it
+	watching  relay.Watching // the caller's context
+	token     string         // the progress token, as the upstream knows it
 	heard     time.Time
 	questions int
 	turn      int64 // rises when it is sent, and when a question is settled
@@ -36,6 +37,8 @@ const (
 	// A cancelled call may still cause messages for this long.
 	abandonGrace = 5 * time.Second
 	maxAbandoned = 64
+	// Past crowd exchanges at once, more are likely to be on their way.
+	crowd = 4
 	// ownToken starts the JSON of the progress tokens that the pool makes.
 	ownToken = `"wfmcp-`
 )
@@ -67,7 +70,7 @@ func (s *Session) send(ctx context.Context, ex *exchange) {
 	}
 	s.lastID++
 	s.turns++
-	ex.id, ex.heard, ex.turn = s.lastID, time.Now(), s.turns
+	ex.session, ex.id, ex.heard, ex.turn = s, s.lastID, time.Now(), s.turns
 	if s.exchanges[ex.id] = ex; s.retired {
 		signal(s.review)
 	}
@@ -80,25 +83,29 @@ func (s *Session) send(ctx context.Context, ex *exchange) {
 		s.tokens[ex.token] = ex
 	}
 	isModern := s.server.Modern() || s.server.Version == "" && m.Method == protocol.Discover
+	crowded := len(s.exchanges) > crowd
 	s.conn.mu.Unlock()
 
 	if renamed {
 		m = withToken(m, []byte(ex.token))
 	}
-	out := transport.Outgoing{Message: m.WithNumber(ex.id), Exchange: ex.id}
+	out := transport.Outgoing{Message: m.WithNumber(ex.id), Exchange: ex.id, Crowded: crowded}
 	if isModern {
 		out.Headers = s.headers(ex.call)
 	}
 	link.Send(out)
 
 	// Only now, so that a cancellation cannot overtake its request.
-	stop := context.AfterFunc(ctx, func() { s.abandon(ex, context.Cause(ctx)) })
+	watching := relay.Watch(ctx, ex)
 	s.conn.mu.Lock()
-	if ex.stop = stop; s.exchanges[ex.id] != ex {
-		stop()
+	if ex.watching = watching; s.exchanges[ex.id] != ex {
+		watching.Stop()
 	}
 	s.conn.mu.Unlock()
 }
+
+// Ended makes the exchange a relay.Watcher of its caller's context.
+func (ex *exchange) Ended(cause error) { ex.session.abandon(ex, cause) }
 
 // withToken also replaces a repeated member, which could name another client's token.
 func withToken(m *wire.Message, token []byte) *wire.Message {
@@ -140,10 +147,10 @@ func (s *Session) take(id int64) *exchange {
 		return nil
 	}
 	delete(s.exchanges, id)
-	delete(s.tokens, ex.token)
-	if ex.stop != nil {
-		ex.stop()
+	if ex.token != "" {
+		delete(s.tokens, ex.token)
 	}
+	ex.watching.Stop()
 	return ex
 }
 

@@ -25,6 +25,11 @@ type job struct {
 	gated   bool     // it counts against MaxConcurrent
 	sent    int      // exchanges
 	resent  bool
+	// first is room for what the first exchange needs, which is most often all.
+	first struct {
+		call     relay.Call
+		exchange exchange
+	}
 }
 
 // Handle sends a request upstream, on the client's session. It also takes a
@@ -109,13 +114,20 @@ func (j *job) Reply(m *wire.Message) {
 
 // Handle sends one exchange of the job.
 func (j *job) Handle(ctx context.Context, call *relay.Call) {
-	j.sent++
-	j.session.send(ctx, &exchange{call: call, job: j})
+	ex := &j.first.exchange
+	if j.sent++; j.sent > 1 || j.resent {
+		ex = new(exchange)
+	}
+	ex.call, ex.job = call, j
+	j.session.send(ctx, ex)
 }
 
 // dispatch runs a job on a session that is ready.
 func (s *Session) dispatch(j *job) {
-	call := new(relay.Call)
+	call := &j.first.call
+	if j.resent {
+		call = new(relay.Call)
+	}
 	*call = *j.call
 	call.Sink = j
 	client, method := call.Client, call.Message.Method

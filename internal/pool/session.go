@@ -281,6 +281,7 @@ func (s *Session) end(cause error) *link {
 		c.start(slot, min(backoff(slot.restarts), maxWait))
 	default:
 		delete(c.slots, slot.key)
+		c.recent = nil
 	}
 	link := s.link
 	c.mu.Unlock()

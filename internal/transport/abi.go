@@ -180,13 +180,9 @@ func (in *instance) http(g *sandbox.Guest, handle, at, size, body int64) int64 {
 	if s == nil {
 		return status
 	}
-	head, ok := text(g, at, size, maxHeadBytes)
-	if !ok {
-		return in.badMemory()
-	}
-	method, reference, header, ok := parseHead(head)
-	if !ok {
-		return in.refuse(statusInvalid, "a header line has no colon")
+	prepared, status := in.prepare(g, at, size)
+	if prepared == nil {
+		return status
 	}
 	r := &request{session: s}
 	var parts [3][]byte
@@ -199,10 +195,6 @@ func (in *instance) http(g *sandbox.Guest, handle, at, size, body int64) int64 {
 			r.charge = h.message.Len()
 		}
 	}
-	var err error
-	if r.request, err = in.dialer.egress.NewRequest(method, reference, header, parts[:]...); err != nil {
-		return in.refuseRequest(err)
-	}
 	if !in.room(r.charge) {
 		return in.limit("bytes in messages")
 	}
@@ -210,10 +202,34 @@ func (in *instance) http(g *sandbox.Guest, handle, at, size, body int64) int64 {
 		return in.limit("handles")
 	}
 	in.held += r.charge
+	r.request = prepared.WithBody(parts[:]...)
 	r.request.Authorizer = s.authorizer
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	in.actions = append(in.actions, action{verb: doStart, stream: r})
 	return r.handle
+}
+
+// prepare returns the request that a head describes, or a status. Most heads are
+// the same as the one before.
+func (in *instance) prepare(g *sandbox.Guest, at, size int64) (*egress.Request, int64) {
+	raw, ok := view(g, at, size)
+	if !ok || size > maxHeadBytes {
+		return nil, in.badMemory()
+	}
+	if in.prepared != nil && string(raw) == in.preparedHead {
+		return in.prepared, statusOK
+	}
+	head := string(raw)
+	method, reference, header, ok := parseHead(head)
+	if !ok {
+		return nil, in.refuse(statusInvalid, "a header line has no colon")
+	}
+	prepared, err := in.dialer.egress.NewRequest(method, reference, header)
+	if err != nil {
+		return nil, in.refuseRequest(err)
+	}
+	in.prepared, in.preparedHead = prepared, head
+	return prepared, statusOK
 }
 
 func (in *instance) refuseRequest(err error) int64 {

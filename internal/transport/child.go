@@ -60,7 +60,7 @@ func (c *child) run() {
 		s.in.step(&event{kind: eventEnd, session: s, source: c.handle, code: unstarted, text: err.Error()})
 		return
 	}
-	c.outbox = wire.NewOutbox(p.Stdin, d.maxBacklog())
+	c.outbox = wire.NewOutbox(p.Stdin)
 	c.process.Store(p)
 	go c.watch(p)
 
@@ -120,7 +120,7 @@ func (c *child) cause(p *process.Process) (code int64, text string) {
 
 func (c *child) push(h *held) {
 	c.pendingMu.Lock()
-	c.pending = append(c.pending, held{message: h.message, exchange: h.exchange})
+	c.pending = append(c.pending, held{message: h.message, exchange: h.exchange, crowded: h.crowded})
 	c.pendingMu.Unlock()
 }
 
@@ -133,7 +133,7 @@ func (c *child) flush() {
 	var refused []int64
 	var cause error
 	for i := range batch {
-		if err := c.outbox.Send(batch[i].message); err != nil {
+		if err := c.send(&batch[i]); err != nil {
 			refused, cause = append(refused, batch[i].exchange), err
 		}
 	}
@@ -148,6 +148,14 @@ func (c *child) flush() {
 		}
 		c.session.failed(exchange, &Error{Reason: Unreachable, Text: text})
 	}
+}
+
+func (c *child) send(h *held) error {
+	limit := c.session.in.dialer.maxBacklog()
+	if h.crowded {
+		return c.outbox.SendSoon(h.message, limit)
+	}
+	return c.outbox.Send(h.message, limit)
 }
 
 // A stdout reads a child's pipe. Once a deadline says that the child has

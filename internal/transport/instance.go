@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/wfmcp/wfmcp/internal/egress"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
 	"github.com/wfmcp/wfmcp/internal/wire"
 )
@@ -38,6 +39,7 @@ type event struct {
 	exchange int64
 	code     int64
 	flag     bool
+	crowded  bool
 	// text is the version, the type of a server-sent event, or an end's cause.
 	text string
 }
@@ -90,6 +92,8 @@ type instance struct {
 	currentHandle int64
 	actions       []action
 	lastError     string
+	prepared      *egress.Request
+	preparedHead  string
 }
 
 // step lets the guest handle an event, then does what it asked for. It reports
@@ -107,7 +111,7 @@ func (in *instance) step(e *event) bool {
 func (in *instance) run(e *event) {
 	in.event = *e
 	if e.message != nil {
-		in.current = held{message: e.message, headers: e.headers}
+		in.current = held{message: e.message, headers: e.headers, crowded: e.crowded}
 		if e.kind == eventSend {
 			in.current.exchange = e.exchange
 		}
@@ -190,7 +194,8 @@ type held struct {
 	headers  []Header
 	exchange int64 // of an outgoing request
 	made     bool  // by the guest
-	account  *int  // where its size is counted, once it is kept
+	crowded  bool
+	account  *int // where its size is counted, once it is kept
 }
 
 func (h *held) release() {

@@ -35,6 +35,7 @@ type request struct {
 	// lingering is set only during the request's own events, and so by its own
 	// goroutine's steps.
 	lingering bool
+	exhausted bool // the body has been read to its end
 }
 
 func (r *request) release() {
@@ -63,7 +64,9 @@ func (r *request) run() {
 	}
 	defer response.Body.Close()
 	err = r.read(response)
-	if r.lingering {
+	if r.lingering && r.exhausted {
+		return
+	} else if r.lingering {
 		defer time.AfterFunc(lingerTime, r.cancel).Stop()
 		_, _ = io.CopyN(io.Discard, response.Body, lingerBytes) // at worst the connection is not reused
 		return
@@ -90,6 +93,7 @@ func (r *request) read(response *http.Response) error {
 		return r.readEvents(response.Body)
 	}
 	m, err := in.dialer.parser.ReadAll(response.Body, response.ContentLength)
+	r.exhausted = err == nil
 	if err == nil && (m.Len() > 0 || m.Err.Code != wire.ParseError) { // an empty body is no message
 		e := messageEvent(s, r.handle, m)
 		in.step(&e)

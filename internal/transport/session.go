@@ -55,7 +55,7 @@ func (s *session) failed(exchange int64, err *Error) {
 
 func (s *session) Send(out Outgoing) {
 	e := event{
-		kind: eventSend, session: s, message: out.Message, headers: out.Headers,
+		kind: eventSend, session: s, message: out.Message, headers: out.Headers, crowded: out.Crowded,
 		exchange: out.Exchange, code: int64(out.Message.Kind), flag: len(out.Headers) > 0,
 	}
 	if !s.in.step(&e) && out.Exchange != 0 {

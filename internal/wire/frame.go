@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 )
 
@@ -66,7 +65,7 @@ func (f *frame) empty() bool { return f.size == 0 && f.skimmer == nil }
 // finish returns the message that ends with last, and empties the frame.
 func (f *frame) finish(last []byte) *Message {
 	if f.empty() {
-		return f.parser.Parse(slices.Clone(last))
+		return f.parser.parseCopy(last)
 	}
 	f.write(last)
 	if skimmed := f.skimmer; skimmed != nil {
@@ -85,11 +84,11 @@ func (p Parser) ReadAll(r io.Reader, size int64) (*Message, error) {
 	}
 	// A larger size is only a claim, and gets memory as its bytes arrive.
 	if 0 <= size && size <= pieceSize {
-		raw := make([]byte, size)
-		if _, err := io.ReadFull(r, raw); err != nil {
+		m, room := allocate(int(size))
+		if _, err := io.ReadFull(r, room[:size]); err != nil {
 			return nil, err
 		}
-		return p.Parse(raw), nil
+		return p.parse(m, room[:size]), nil
 	}
 	return p.read(r, false)
 }
@@ -131,6 +130,9 @@ func (r *LineReader) Next() (*Message, error) {
 	for {
 		chunk, err := r.in.ReadSlice('\n')
 		if r.frame.empty() {
+			if err == nil && chunk[0] == '{' {
+				return r.frame.parser.parseCopy(chunk), nil
+			}
 			chunk = bytes.TrimPrefix(chunk, []byte(byteOrderMark))
 		}
 		switch {

@@ -154,6 +154,14 @@ func String(raw []byte) string {
 	return string(text)
 }
 
+// unquote is String for text that is not kept.
+func unquote(quoted []byte) string {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return view(quoted[1 : len(quoted)-1])
+	}
+	return String(quoted)
+}
+
 // Quote returns text as a JSON string. Bytes that are not UTF-8 are replaced.
 func Quote(text string) []byte {
 	quoted, _ := jsontext.AppendQuote(make([]byte, 0, len(text)+2), text)

@@ -6,7 +6,7 @@ import "slices"
 // member of its result, and is empty. It copies them once and does not scan them,
 // so MentionsURI says nothing of them.
 func (m *Message) WithElements(elements [][]byte) *Message {
-	result := m.spans[atResult].start
+	result := int(m.spans[atResult].start)
 	at := result + slices.Index(m.raw[result:], '[') + 1
 	size := len(m.raw) + len(elements)
 	for _, element := range elements {
@@ -20,16 +20,7 @@ func (m *Message) WithElements(elements [][]byte) *Message {
 		}
 		next.raw = append(next.raw, element...)
 	}
-	shift := len(next.raw) - at
 	next.raw = append(next.raw, m.raw[at:]...)
-	for i := range next.spans {
-		s := &next.spans[i]
-		if s.start > at {
-			s.start += shift
-		}
-		if s.end > at {
-			s.end += shift
-		}
-	}
+	next.shift(uint32(at), len(next.raw)-len(m.raw))
 	return &next
 }

@@ -22,7 +22,7 @@ const (
 )
 
 // A span is the place of a JSON value in a message. The zero span is absent.
-type span struct{ start, end int }
+type span struct{ start, end uint32 }
 
 func (s span) present() bool { return s.end != 0 }
 
@@ -53,12 +53,28 @@ type Message struct {
 	// Err says what is wrong with an invalid message.
 	Err *Error
 
-	raw   []byte
-	spans [spanCount]span
+	raw []byte
 	// id stands in for the id in raw, so that a large reply is not copied.
 	id     []byte
+	spans  [spanCount]span
 	hasURI bool
 }
+
+// allocate returns a blank message and room for size bytes, which for a short
+// message are one allocation.
+func allocate(size int) (*Message, []byte) {
+	if size > shortSize {
+		return new(Message), make([]byte, 0, size)
+	}
+	short := new(struct {
+		Message
+		room [shortSize]byte
+	})
+	return &short.Message, short.room[:0:size]
+}
+
+// shortSize makes a short message as large as a size class of the allocator.
+const shortSize = 168
 
 func (m *Message) at(member int) []byte {
 	s := m.spans[member]
@@ -191,19 +207,24 @@ func (m *Message) WithNumber(id int64) *Message {
 // WithName replaces params.name, which must be there, by a raw JSON string.
 func (m *Message) WithName(name []byte) *Message {
 	old := m.spans[atName]
-	next := *m
-	next.raw = slices.Concat(m.raw[:old.start], name, m.raw[old.end:])
-	shift := len(next.raw) - len(m.raw)
-	for i := range next.spans {
-		s := &next.spans[i]
-		if s.start > old.start {
-			s.start += shift
+	next, room := allocate(len(m.raw) - int(old.end-old.start) + len(name))
+	*next = *m
+	next.raw = append(append(append(room, m.raw[:old.start]...), name...), m.raw[old.end:]...)
+	next.shift(old.start, len(next.raw)-len(m.raw))
+	return next
+}
+
+// shift moves what lies after a place where the message has grown or shrunk.
+func (m *Message) shift(place uint32, by int) {
+	for i := range m.spans {
+		s := &m.spans[i]
+		if s.start > place {
+			s.start += uint32(by)
 		}
-		if s.end >= old.end {
-			s.end += shift
+		if s.end > place {
+			s.end += uint32(by)
 		}
 	}
-	return &next
 }
 
 // With returns the message with a raw value set at a path.

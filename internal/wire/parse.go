@@ -1,11 +1,14 @@
 package wire
 
 import (
-	"bytes"
+	"cmp"
 	"math"
 )
 
-// A Parser turns bytes into messages. A zero limit is no limit.
+// maxBytes is the most that a span can cover.
+const maxBytes = math.MaxInt32
+
+// A Parser turns bytes into messages. A zero limit is the highest there is.
 type Parser struct {
 	MaxBytes int
 	MaxDepth int
@@ -15,19 +18,29 @@ type Parser struct {
 	Lenient bool
 }
 
+func (p Parser) limit() int { return min(cmp.Or(p.MaxBytes, maxBytes), maxBytes) }
+
 // Trusted parses a message that this program built, or edited.
 func Trusted(raw []byte) *Message { return Parser{Lenient: true}.Parse(raw) }
 
 // Parse scans one message and keeps raw, which must not change afterwards. It
 // always returns a message: a bad one has the kind Invalid.
-func (p Parser) Parse(raw []byte) *Message {
-	raw = bytes.Trim(raw, " \t\r\n")
-	if p.MaxBytes > 0 && len(raw) > p.MaxBytes {
+func (p Parser) Parse(raw []byte) *Message { return p.parse(new(Message), raw) }
+
+// parseCopy is Parse for bytes that are only lent.
+func (p Parser) parseCopy(raw []byte) *Message {
+	m, room := allocate(len(raw))
+	return p.parse(m, append(room, raw...))
+}
+
+func (p Parser) parse(m *Message, raw []byte) *Message {
+	raw = trim(raw)
+	if len(raw) > p.limit() {
 		var s skimmer
 		s.write(raw)
 		return p.tooLarge(&s)
 	}
-	m := &Message{raw: raw}
+	m.raw = raw
 	s := scanner{raw: raw, m: m, room: p.MaxDepth, lenient: p.Lenient}
 	if s.room == 0 {
 		s.room = math.MaxInt
@@ -44,7 +57,7 @@ func (p Parser) Parse(raw []byte) *Message {
 	case end < len(raw):
 		return invalid(raw, nil, Errorf(ParseError, "not valid JSON: more follows the message, at byte %d", end))
 	case raw[0] == '[':
-		if bytes.TrimLeft(raw[1:], " \t\r\n")[0] == ']' {
+		if trim(raw[1:])[0] == ']' {
 			return invalid(raw, nil, Errorf(InvalidRequest, "the batch is empty"))
 		}
 		m.Kind = Batch
@@ -57,6 +70,16 @@ func (p Parser) Parse(raw []byte) *Message {
 		return bad
 	}
 	return m
+}
+
+func trim(raw []byte) []byte {
+	for len(raw) > 0 && isSpace(raw[0]) {
+		raw = raw[1:]
+	}
+	for len(raw) > 0 && isSpace(raw[len(raw)-1]) {
+		raw = raw[:len(raw)-1]
+	}
+	return raw
 }
 
 // method spares the commonest message an allocation.
@@ -106,7 +129,7 @@ func invalid(raw, id []byte, err *Error) *Message {
 // TooLarge returns the error for a message past the size limit.
 func (p Parser) TooLarge() *Error {
 	err := Errorf(InvalidRequest,
-		"the message is larger than %d bytes; raise wfmcp.limits.max_message_size to pass it", p.MaxBytes)
+		"the message is larger than %d bytes; raise wfmcp.limits.max_message_size to pass it", p.limit())
 	err.cause = ErrTooLarge
 	return err
 }

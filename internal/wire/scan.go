@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strings"
 )
 
@@ -39,7 +40,7 @@ func (s *scanner) fail(i int) int {
 }
 
 func (s *scanner) space(i int) int {
-	for i < len(s.raw) && (s.raw[i] == ' ' || s.raw[i] == '\n' || s.raw[i] == '\t' || s.raw[i] == '\r') {
+	for i < len(s.raw) && isSpace(s.raw[i]) {
 		i++
 	}
 	return i
@@ -126,13 +127,34 @@ func (s *scanner) member(i int, at level) int {
 	}
 	end = s.value(i, inner)
 	if noted >= 0 && end > 0 {
-		s.m.spans[noted] = span{i, end}
+		s.m.spans[noted] = span{uint32(i), uint32(end)}
 	}
 	return end
 }
 
 var memberNames = [spanCount]string{
 	"jsonrpc", "id", "method", "params", "result", "error", "name", "uri", "arguments", "_meta", "isError", "resultType",
+}
+
+// memberOf finds the members of every call without a search.
+func memberOf(name string) int {
+	switch name {
+	case "jsonrpc":
+		return atVersion
+	case "id":
+		return atID
+	case "method":
+		return atMethod
+	case "params":
+		return atParams
+	case "result":
+		return atResult
+	case "name":
+		return atName
+	case "arguments":
+		return atArguments
+	}
+	return -1
 }
 
 // note returns which noted member a key names, or -1.
@@ -145,23 +167,22 @@ func (s *scanner) note(key []byte, at level) int {
 		from, to = atMeta, spanCount
 	}
 	name := view(key[1 : len(key)-1])
-	if strings.IndexByte(name, '\\') >= 0 {
-		name = String(key)
+	member, exact := memberOf(name), true
+	if member < 0 && name != "content" { // which every tool's result has
+		name = unquote(key)
+		member = slices.IndexFunc(memberNames[:], func(known string) bool { return strings.EqualFold(name, known) })
+		exact = member >= 0 && name == memberNames[member]
 	}
-	for member := from; member < to; member++ {
-		exact := name == memberNames[member]
-		if !exact && (len(name) < len(memberNames[member]) || !strings.EqualFold(name, memberNames[member])) {
-			continue
-		}
-		if at != resultLevel && (s.seen&(1<<member) != 0 || !exact && at == envelopeLevel) {
-			s.ambiguous = memberNames[member]
-		}
-		s.seen |= 1 << member
-		if exact {
-			return member
-		}
+	if member < from || member >= to {
+		return -1
 	}
-	return -1
+	if at != resultLevel && (s.seen&(1<<member) != 0 || !exact && at == envelopeLevel) {
+		s.ambiguous = memberNames[member]
+	}
+	if s.seen |= 1 << member; !exact {
+		return -1
+	}
+	return member
 }
 
 func (s *scanner) text(i int) int {
@@ -275,6 +296,8 @@ func (s *scanner) digits(i int) int {
 	}
 	return i
 }
+
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' || c == '\r' }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 

@@ -126,10 +126,10 @@ func TestOutboxKeepsOrderAndItsLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	outbox, sent := NewOutbox(w, 1<<20), int64(0)
+	outbox, sent := NewOutbox(w), int64(0)
 	for ; ; sent++ {
 		text := Quote(strings.Repeat("x", int(sent%5)*10000))
-		err := outbox.Send(Trusted(fmt.Appendf(nil, "{\"jsonrpc\":\"2.0\",\r\n\"id\":0,\"result\":%s}", text)).WithNumber(sent + 1))
+		err := outbox.Send(Trusted(fmt.Appendf(nil, "{\"jsonrpc\":\"2.0\",\r\n\"id\":0,\"result\":%s}", text)).WithNumber(sent+1), 1<<20)
 		if errors.Is(err, ErrFull) {
 			break
 		}
@@ -146,6 +146,44 @@ func TestOutboxKeepsOrderAndItsLimit(t *testing.T) {
 	}
 	if err := errors.Join(outbox.Wait(0), w.Close()); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestOutboxJoinsTheLinesOfManySenders(t *testing.T) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	defer w.Close()
+	const senders, each = 8, 500
+	text := func(n int64) []byte { return Quote(strings.Repeat(fmt.Sprint(n), int(n%97*n%3000))) }
+	outbox := NewOutbox(w)
+	for sender := range int64(senders) {
+		go func() {
+			for i := range int64(each) {
+				n, send := sender*each+i, outbox.SendSoon
+				if i%3 == 0 {
+					send = outbox.Send
+				}
+				if err := send(NewResult(nil, text(n)).WithNumber(n), 0); err != nil {
+					t.Error(err)
+				}
+			}
+		}()
+	}
+	_ = r.SetReadDeadline(time.Now().Add(time.Minute))
+	var next [senders]int64
+	for lines, read := NewLineReader(r, Parser{}), 0; read < senders*each; read++ {
+		m, err := lines.Next()
+		if err != nil {
+			t.Fatal(err)
+		}
+		n := m.Number()
+		if n%each != next[n/each] || string(m.Result()) != string(text(n)) {
+			t.Fatalf("after %d lines: %.80s", read, m.Bytes())
+		}
+		next[n/each]++
 	}
 }
 
