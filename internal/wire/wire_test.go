@@ -25,6 +25,7 @@ var parseCases = []struct {
 	{`{"jsonrpc":"2.0","id":null,"error":{"code":-1,"message":"m"}}`, Response, 0, "null"},
 	{`{"jsonrpc":"2.0","\u006dethod":"a"}`, Notification, 0, ""},
 	{`[{"jsonrpc":"2.0","method":"a"}]`, Batch, 0, ""},
+	{`{"params":{"_meta":{},"name":"n","arguments":{"uri":1}},"jsonrpc":"2.0","method":"a","id":2}`, Request, 0, "2"},
 	{`[ ]`, Invalid, InvalidRequest, ""},
 	{``, Invalid, ParseError, ""},
 	{`Server started`, Invalid, ParseError, ""},
@@ -208,10 +209,31 @@ func FuzzParse(f *testing.F) {
 			!bytes.Equal(members["params"], m.Params()) || !bytes.Equal(members["result"], m.Result()) {
 			t.Fatalf("after a new id: %v, %s", err, members)
 		}
+		checkName(t, m)
 		if skimmed := (Parser{MaxBytes: 1}).Parse(raw); len(raw) < 500 && m.Kind == Request && !bytes.Equal(skimmed.ID(), m.ID()) {
 			t.Fatalf("skimmed the id %s", skimmed.ID())
 		}
 	})
+}
+
+// checkName holds that a server which matches members as loosely as encoding/json
+// does finds the name that the broker routes on, also after it is replaced.
+func checkName(t *testing.T, m *Message) {
+	if m.Kind != Request || m.at(atName) == nil {
+		return
+	}
+	for _, name := range [][]byte{m.at(atName), Quote(""), Quote(strings.Repeat("n", shortSize))} {
+		renamed := m.WithName(name)
+		var loose struct {
+			Params struct{ Name json.RawMessage }
+		}
+		if err := json.Unmarshal(renamed.Bytes(), &loose); err != nil || !bytes.Equal(loose.Params.Name, name) {
+			t.Fatalf("the name %s is read as %s: %v", name, loose.Params.Name, err)
+		}
+		if Trusted(renamed.Bytes()).spans != renamed.spans {
+			t.Fatalf("the name %s displaces other members", name)
+		}
+	}
 }
 
 func FuzzEventReader(f *testing.F) {
