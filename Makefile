@@ -10,17 +10,21 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 DIST ?= dist
 KEY ?= $(DIST)/bundles.key
 
-.PHONY: build test race bench lint generate bundles dist clean
+.PHONY: build test race soak bench lint generate bundles dist clean
 
 build:
 	go build -o bin/wfmcp ./cmd/wfmcp
 
-# Tests that need Node or a registry skip unless those are there.
+# Tests that need other programs skip unless those are there.
 test:
 	go test ./...
 
 race:
 	go test -race ./...
+
+SOAK_CALLS ?= 1000000
+soak:
+	go test $(SOAK_FLAGS) -count=1 -v -timeout 70m ./internal/soak -soak.calls $(SOAK_CALLS) -soak.limit 1h
 
 # URL names another broker to measure beside wfmcp.
 bench: build
