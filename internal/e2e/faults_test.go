@@ -13,16 +13,15 @@ import (
 func TestReloadSparesACallThatWaitsToStart(t *testing.T) {
 	t.Parallel()
 	up := mcptest.NewUpstream(t, legacy)
-	entry := up.Stdio()
+	up.Stubborn = true
+	entry := up.Stdio().With("session", "call").With("max_sessions", 1)
 	e := embed(t, servers{"a": entry})
-	c := mcptest.Dial(t, e.url+onDirect, options{NoStream: true})
-	for range 5 { // the next start waits 800 ms
-		c.Call("crash", "").Fails(0)
-	}
-	// A stream's requests are routed in their order, so the ping follows the call.
-	waiting := e.attach()
-	pending := start(waiting, "a__count", "")
-	waiting.Request("ping", "").OK()
+	// The call waits for the process that listed the tools to end. A stream's
+	// requests are routed in their order, so the ping follows the call.
+	c := e.attach()
+	mcptest.Eventually(t, "SIGTERM", func() bool { return up.Sessions()[0].Terminated() })
+	pending := start(c, "a__count", "")
+	c.Request("ping", "").OK()
 	e.reload(servers{"a": entry.Set("env", object{"MODE": "new"})})
 	equal(t, "the call", pending.Wait().Text(), "1")
 }

@@ -156,8 +156,14 @@ func (c *client) exchange(k *call, method, params string) (reply string, err err
 		params += ","
 	}
 	raw := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"%s","params":{%s"_meta":{%s}}}`, id, method, params, meta)
-	ctx, abort := context.WithCancel(c.ctx)
-	defer abort()
+	// Only where it must: net/http can fail another request when it aborts one
+	// whose response has no body.
+	ctx := c.ctx
+	if c.kind == (kind{viaHTTP, modern}) {
+		var abort context.CancelFunc
+		ctx, abort = context.WithCancel(ctx)
+		defer abort()
+	}
 	sent := make(chan error, 1)
 	go func() {
 		direct, err := c.link.send(ctx, raw)

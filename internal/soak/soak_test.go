@@ -240,9 +240,17 @@ func (s *soak) firstRest() usage {
 
 // settle waits for the usage to be back where it was.
 func (s *soak) settle(when string, before usage, slack uint64) {
-	s.renewSources()
 	var now usage
-	if !s.await(func() bool { now = s.rest(); return now.excess(before, slack) == "" }) {
+	settled := s.await(func() bool {
+		if now = s.rest(); now.excess(before, slack) == "" {
+			return true
+		}
+		if now.goroutines <= before.goroutines {
+			s.renewSources() // which a client that has yet to expire starts again, to list them
+		}
+		return false
+	})
+	if !settled {
 		s.violation("leak", "%s %v\nand before: %v\n%s", when, now, before, now.excess(before, slack))
 	}
 	s.t.Logf("%s %v", when, now)
