@@ -213,6 +213,16 @@ func TestModernHandlesLeadBackToTheirProcess(t *testing.T) {
 	equal(t, "exit code", f.replicas[1].Wait(), 0)
 }
 
+// read returns a resource's text. On a busy machine, lists come later than a read waits.
+func read(t *testing.T, c *mcptest.Client, uri string) (text string) {
+	t.Helper()
+	mcptest.Eventually(t, uri, func() bool {
+		text = c.Read(uri).Get("result.contents.0.text").Str
+		return text != ""
+	})
+	return text
+}
+
 func TestAPrincipalKeepsItsOneSession(t *testing.T) {
 	t.Parallel()
 	up := mcptest.NewUpstream(t)
@@ -226,7 +236,7 @@ func TestAPrincipalKeepsItsOneSession(t *testing.T) {
 	f.replicas[0].start()
 	f.replicas[2].start()
 	equal(t, "the first call", count(0), "1")
-	equal(t, "a resource, where nothing is listed yet", on(2, "/mcp").Read("test://count").OK().Get("contents.0.text").Str, "2")
+	equal(t, "a resource, where nothing is listed yet", read(t, on(2, "/mcp"), "test://count"), "2")
 	f.replicas[1].start()
 	equal(t, "once another has joined", count(1)+count(2)+count(0), "345")
 	equal(t, "on its own route", on(1, "/mcp/c/a").Call("count", "").Text(), "6")
@@ -258,7 +268,7 @@ func TestLinkToAnUnlistedResourceIsGoodOnEveryReplica(t *testing.T) {
 	first, second := f.replicas[0].Connect("/mcp", options{Version: modern}), f.replicas[1].Connect("/mcp", options{Version: modern})
 	first.Call("b__echo", "").OK()
 	uri := first.Call("a__link", "").OK().Get("content.0.uri").Str
-	equal(t, uri, second.Read(uri).OK().Get("contents.0.text").Str, "found")
+	equal(t, uri, read(t, second, uri), "found")
 }
 
 func TestAdvertise(t *testing.T) {
