@@ -218,8 +218,8 @@ func (c *client) exchange(k *call, method, params string) (reply string, err err
 // question may be on it.
 func (c *client) awaitEnd(sent <-chan error, timeout <-chan time.Time) error {
 	select {
-	case <-sent:
-		return errCancelled
+	case err := <-sent:
+		return errors.Join(errCancelled, err)
 	case <-timeout:
 		return errHanging
 	}

@@ -33,7 +33,7 @@ type gate struct {
 
 func (g gate) Read(p []byte) (int, error) {
 	g.client.reading.RLock()
-	g.client.reading.RUnlock() //nolint:staticcheck,gocritic // only the wait is wanted
+	g.client.reading.RUnlock() //nolint:staticcheck // only the wait is wanted
 	return g.Reader.Read(p)
 }
 
