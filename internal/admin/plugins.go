@@ -10,9 +10,7 @@ import (
 
 // An Inventory is the plugins that a broker has, and why it lacks others.
 type Inventory struct {
-	Plugins []*plugin.Plugin
-	// Signers holds the key that signed each plugin's bundle, if any did.
-	Signers  map[*plugin.Plugin]string
+	Plugins  []*plugin.Plugin
 	Problems []string
 }
 
@@ -48,7 +46,7 @@ func (a admin) listPlugins(ctx context.Context, caller *relay.Client, _ nothing)
 	for _, p := range inventory.Plugins {
 		m := p.Manifest
 		list.Plugins = append(list.Plugins, listedPlugin{
-			m.Name, m.Kind, m.Version, m.Description, p.Origin, inventory.Signers[p], p.Digest, append([]string{}, p.Grants.Describe()...),
+			m.Name, m.Kind, m.Version, m.Description, p.Origin, p.Signer(), p.Digest, append([]string{}, p.Grants.Describe()...),
 		})
 	}
 	return list, err

@@ -19,6 +19,7 @@ import (
 	"github.com/wfmcp/wfmcp/internal/config"
 	"github.com/wfmcp/wfmcp/internal/events"
 	"github.com/wfmcp/wfmcp/internal/frontend"
+	"github.com/wfmcp/wfmcp/internal/guest"
 	"github.com/wfmcp/wfmcp/internal/node"
 	"github.com/wfmcp/wfmcp/internal/plugin"
 	"github.com/wfmcp/wfmcp/internal/pool"
@@ -79,6 +80,7 @@ type App struct {
 	vault     *vault.Vault
 	events    *events.Bus
 	engine    *sandbox.Engine
+	disk      guest.Disk
 	plugins   plugin.Registry
 	outside   outside
 	processes process.Supervisor
@@ -143,6 +145,7 @@ func New(ctx context.Context, o Options) (_ *App, err error) {
 		CacheDir: filepath.Join(o.StateDir, "cache"), Logger: a.log, Memory: limits.PluginMemory, Timeout: limits.PluginTimeout,
 	})
 	a.onClose(a.engine.Close)
+	a.disk.Limit = limits.PluginDisk
 	a.startSinks()
 	trace := a.startTelemetry(ctx)
 	for _, p := range builtin.Plugins() {

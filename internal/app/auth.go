@@ -43,7 +43,7 @@ func (a *App) startLogins(o Options) {
 		a.logins.stateFlag = " --store URL" // the real one may hold a password
 	}
 	a.logins.Service = auth.New(auth.Options{
-		Store: a.store, Vault: a.vault, Engine: a.engine, Events: a.events, Log: a.log,
+		Store: a.store, Vault: a.vault, Engine: a.engine, Disk: &a.disk, Events: a.events, Log: a.log,
 		KeepSecret: a.keepSecret, Scrub: a.secrets.scrub, BaseURL: a.baseURL, Changed: a.loginsChanged,
 	})
 	a.onClose(a.logins.Close)

@@ -107,7 +107,7 @@ func (a *App) define(c *config.Config, connection config.Connection, dialers map
 		d.Enabled, d.Problem = false, err.Error()
 		return d
 	}
-	fingerprint := a.fingerprint(a.store.ConfigName(c.Path), connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Grants, p.Manifest.Version, login.Fingerprint())
+	fingerprint := a.fingerprint(a.store.ConfigName(c.Path), connection.ID, connection.Transport, connection.Era, connection.Roots, p.Digest, p.Author, p.Grants, p.Manifest.Version, login.Fingerprint())
 	if d.Kind == catalog.Plugin { // it sizes the pool of instances
 		fingerprint = a.fingerprint(fingerprint, connection.MaxConcurrent)
 	}

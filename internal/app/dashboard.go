@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/wfmcp/wfmcp/internal/admin"
-	"github.com/wfmcp/wfmcp/internal/bundle"
 	"github.com/wfmcp/wfmcp/internal/dashboard"
 	"github.com/wfmcp/wfmcp/internal/frontend"
-	"github.com/wfmcp/wfmcp/internal/plugin"
 )
 
 func (a *App) routeDashboard(mux *http.ServeMux) {
@@ -44,19 +42,8 @@ func (a *App) announceDashboard(address net.Addr) {
 	}
 }
 
-// inventory finds each plugin's signer by the name and the module of its bundle.
-func (a *App) inventory(ctx context.Context) (admin.Inventory, error) {
+func (a *App) inventory(context.Context) (admin.Inventory, error) {
 	a.applying.Lock()
-	all := admin.Inventory{Plugins: a.plugins.List(), Signers: map[*plugin.Plugin]string{}, Problems: slices.Clone(a.outside.reported)}
-	a.applying.Unlock()
-	kept, err := a.Bundles().List(ctx)
-	for _, k := range kept {
-		for _, p := range all.Plugins {
-			holds := func(e bundle.Entry) bool { return e.Module.Digest == p.Digest }
-			if k.Role != bundle.Previous && p.Origin == "bundle "+k.String() && slices.ContainsFunc(k.Plugins, holds) {
-				all.Signers[p] = string(k.Signer)
-			}
-		}
-	}
-	return all, err
+	defer a.applying.Unlock()
+	return admin.Inventory{Plugins: a.plugins.List(), Problems: slices.Clone(a.outside.reported)}, nil
 }

@@ -115,7 +115,7 @@ func (a *App) wrapper(connection, tool string) (*node.Wrapper, error) {
 			return nil, err
 		}
 		settings = p.Grants.File.Anchor(settings, entry.Workspace, entry.Home)
-		r := &runningWrapper{options: guest.Options{Engine: a.engine, Plugin: p, Config: settings, Log: a.log}}
+		r := &runningWrapper{options: guest.Options{Engine: a.engine, Disk: &a.disk, Plugin: p, Config: settings, Log: a.log}}
 		r.Wrapper, w.running[key] = &node.Wrapper{Name: p.String(), Call: r.call}, r
 		if old != nil {
 			old.retire()

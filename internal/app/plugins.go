@@ -144,7 +144,7 @@ func (a *App) register(o *offer) {
 }
 
 func samePlugin(a, b *plugin.Plugin) bool {
-	return a.Digest == b.Digest && reflect.DeepEqual(a.Manifest, b.Manifest) && reflect.DeepEqual(a.Grants, b.Grants)
+	return a.Digest == b.Digest && a.Author == b.Author && reflect.DeepEqual(a.Manifest, b.Manifest) && reflect.DeepEqual(a.Grants, b.Grants)
 }
 
 // following returns a copy of p that takes its module from whatever offers it at

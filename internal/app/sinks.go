@@ -10,7 +10,7 @@ import (
 
 // startSinks comes before all that publishes events as it closes.
 func (a *App) startSinks() {
-	a.sinks = sink.NewSet(sink.Options{Bus: a.events, Engine: a.engine, Log: a.log, Scrub: a.secrets.scrub})
+	a.sinks = sink.NewSet(sink.Options{Bus: a.events, Engine: a.engine, Disk: &a.disk, Log: a.log, Scrub: a.secrets.scrub})
 	a.onClose(a.sinks.Close)
 }
 
@@ -26,8 +26,8 @@ func (a *App) defineSinks() {
 		if err != nil {
 			d.Problem, d.Fingerprint = err.Error(), a.fingerprint(s, err.Error())
 		} else {
-			scope := vault.Scope{Plugin: "sink/" + s.Plugin, Connection: s.Name, Destination: a.store.ConfigName(a.config.Path)}
-			d.Plugin, d.Config, d.Fingerprint = p, p.Grants.File.Anchor(s.Config, s.Workspace, s.Home), a.fingerprint(s, p.Digest, p.Grants)
+			scope := vault.Scope{Plugin: p.Identity(), Connection: s.Name, Destination: a.store.ConfigName(a.config.Path)}
+			d.Plugin, d.Config, d.Fingerprint = p, p.Grants.File.Anchor(s.Config, s.Workspace, s.Home), a.fingerprint(s, p.Digest, p.Author, p.Grants)
 			d.Access = guest.Access{KeyValue: a.vault.Plain(scope), Secret: a.vault.Secret(scope)}
 		}
 		for _, kind := range s.Kinds {

@@ -35,13 +35,12 @@ func (a *App) newOpener(p *plugin.Plugin, connection config.Connection) opener {
 			Parser: parser, Log: a.log, Processes: &a.processes,
 		})
 	}
-	// The kind keeps its state from that of an auth plugin of the same name.
-	scope := vault.Scope{Plugin: "source/" + p.Manifest.Name, Connection: connection.ID}
+	scope := vault.Scope{Plugin: p.Identity(), Connection: connection.ID}
 	if u, err := url.Parse(connection.Transport.URL); err == nil {
 		scope.Destination = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 	}
 	return source.NewDialer(source.Options{
-		Engine: a.engine, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
+		Engine: a.engine, Disk: &a.disk, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
 		Instances: connection.MaxConcurrent, Parser: parser, Log: a.log,
 		State: func(owner string) (keyValue, secret guest.State) {
 			own := scope

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wfmcp/wfmcp/internal/events"
+	"github.com/wfmcp/wfmcp/internal/guest"
 	"github.com/wfmcp/wfmcp/internal/sandbox"
 	"github.com/wfmcp/wfmcp/internal/store"
 	"github.com/wfmcp/wfmcp/internal/vault"
@@ -25,6 +26,7 @@ type Options struct {
 	Store  *store.Store
 	Vault  *vault.Vault
 	Engine *sandbox.Engine
+	Disk   *guest.Disk
 	Events *events.Bus
 	Log    hclog.Logger
 	// KeepSecret is told the credentials that an owner holds now, and Scrub takes

@@ -61,7 +61,7 @@ func (s *Service) newConnection(spec Spec) *Connection {
 		destination: s.digest(t.URL, t.Command, t.Args), basis: s.digest(spec.Auth.Config),
 		env: p.Grants.Env.Resolve(spec.Auth.Config), headers: p.Grants.Headers.Resolve(spec.Auth.Config),
 	}
-	c.key = s.digest(spec.Auth, t, spec.Command, p.Digest, p.Grants)
+	c.key = s.digest(spec.Auth, t, spec.Command, p.Digest, p.Author, p.Grants)
 	return c
 }
 
@@ -95,7 +95,7 @@ func (c *Connection) Fingerprint() string {
 	if c.Auth.Plugin == "" && identity == "" {
 		return "" // nothing is attached
 	}
-	return s.digest(c.basis, c.Plugin.Manifest.Name, c.Plugin.Digest, c.Plugin.Grants, identity)
+	return s.digest(c.basis, c.Plugin.Identity(), c.Plugin.Digest, c.Plugin.Grants, identity)
 }
 
 // Snapshots names the snapshots of a principal's present login.
@@ -119,7 +119,7 @@ func (c *Connection) Account(principal string) *Account {
 	a.keyValue, a.secret = s.Vault.Plain(c.scope(principal)), s.Vault.Secret(c.scope(principal))
 	// A pool of its own, since an instance's memory outlasts a call.
 	a.guests = guest.NewPool(guest.Options{
-		Engine: s.Engine, Plugin: c.Plugin, Config: c.Auth.Config, Instances: instances, Idle: instanceIdle,
+		Engine: s.Engine, Disk: s.Disk, Plugin: c.Plugin, Config: c.Auth.Config, Instances: instances, Idle: instanceIdle,
 		Log: s.Log.With("connection", c.ID),
 	})
 	for other := range c.accounts { // any will do: its sessions keep it
@@ -143,7 +143,7 @@ func (c *Connection) apply(change Change) {
 }
 
 func (c *Connection) scope(principal string) vault.Scope {
-	return vault.Scope{Plugin: "auth/" + c.Plugin.Manifest.Name, Connection: c.ID, Destination: c.destination, Principal: principal}
+	return vault.Scope{Plugin: c.Plugin.Identity(), Connection: c.ID, Destination: c.destination, Principal: principal}
 }
 
 // ownScope holds what the host keeps for an account, out of the plugin's reach.

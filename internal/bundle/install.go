@@ -103,7 +103,7 @@ func (p *Plan) compare(old, next *Manifest) {
 	note := func(list *[]string, format string, args ...any) { *list = append(*list, fmt.Sprintf(format, args...)) }
 	order := func(a, b string) int { return semver.Compare("v"+a, "v"+b) }
 	if old.Signer != next.Signer {
-		note(&p.Risks, "the signer changes from %s to %s", old.SignerName(), next.SignerName())
+		note(&p.Risks, "the signer changes from %s to %s, so its plugins start without their stored state and logins", old.SignerName(), next.SignerName())
 	}
 	lower := order(next.Version, old.Version) < 0
 	if lower {

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,6 +131,7 @@ func (m *Manifest) plugins(read func(Module) ([]byte, error)) (plugins []*plugin
 	for _, e := range m.Plugins {
 		plugins = append(plugins, &plugin.Plugin{
 			Manifest: e.Manifest, Grants: e.Manifest.Capabilities, Digest: e.Module.Digest, Origin: "bundle " + m.String(),
+			Author: cmp.Or(string(m.Signer), plugin.Unsigned),
 			Verify: func() error {
 				_, err := read(e.Module)
 				return err

@@ -53,6 +53,7 @@ type Limits struct {
 	MaxParked       int           `koanf:"max_parked" default:"1000"`    // calls that wait for a modern client's answer
 	ParkTimeout     time.Duration `koanf:"park_timeout" default:"10m"`
 	PluginMemory    int           `koanf:"plugin_memory" as:"size" default:"128MiB"` // bytes for one instance
+	PluginDisk      int64         `koanf:"plugin_disk" as:"size" default:"4GiB"`     // bytes in one plugin's files
 	PluginTimeout   time.Duration `koanf:"plugin_timeout" default:"10s"`             // for one event or call into a plugin
 	EventHistory    int           `koanf:"event_history" default:"10000"`            // events kept
 

@@ -168,6 +168,8 @@ func (l *loader) valueByKind(n *node, v reflect.Value, tag reflect.StructTag) {
 		v.SetString(l.literal(n))
 	case kind == reflect.String:
 		v.SetString(l.text(n))
+	case kind == reflect.Int64 && as == "size": // of files
+		v.SetInt(l.bytes(n, 1<<50, "1024TiB"))
 	case kind == reflect.Int && as == "size":
 		v.SetInt(int64(l.size(n)))
 	case kind == reflect.Int:

@@ -92,15 +92,18 @@ func (l *loader) count(n *node, zero bool) int {
 	return int(v)
 }
 
-func (l *loader) size(n *node) int {
-	const least, most = 1 << 10, min(4<<30, math.MaxInt)
+// size reads one of memory.
+func (l *loader) size(n *node) int { return int(l.bytes(n, min(4<<30, math.MaxInt), "4GiB")) }
+
+func (l *loader) bytes(n *node, most uint64, mostText string) int64 {
+	const least = 1 << 10
 	// The library drops commas, which would read 1,5MB as 15MB.
 	v, err := humanize.ParseBytes(strings.TrimSpace(n.text))
 	if err != nil || strings.Contains(n.text, ",") || v < least || v > most {
-		l.fail(n, "write a size from 1KiB to 4GiB with its unit, such as 64MiB or 1.5GB")
+		l.fail(n, "write a size from 1KiB to %s with its unit, such as 64MiB or 1.5GB", mostText)
 		return 0
 	}
-	return int(v)
+	return int64(v)
 }
 
 var (

@@ -60,7 +60,7 @@ func (w *worker) file(_ context.Context, r fileRequest, data []byte) (any, []byt
 		if !inside || r.Op == "rename" && !alsoInside {
 			continue
 		}
-		result, out, err := r.apply(folder, name, to, data)
+		result, out, err := r.apply(o.Disk.ledger(o.Plugin), folder, name, to, data)
 		switch {
 		case err == nil:
 			return result, out, nil
@@ -68,6 +68,8 @@ func (w *worker) file(_ context.Context, r fileRequest, data []byte) (any, []byt
 			denial = w.lacks(grant + " grant for " + refused + ": a symbolic link leads out of the granted folder")
 		case errors.Is(err, fs.ErrNotExist):
 			return nil, nil, status(NotFound, "%s does not exist", refused)
+		case wrongKind(err):
+			return nil, nil, status(Invalid, "%s names a folder where a file belongs, or the reverse", refused)
 		default:
 			return nil, nil, err
 		}
@@ -90,7 +92,11 @@ func within(folder, path string) (name string, inside bool) {
 // escapes recognises os.Root's refusal, which has no exported value.
 func escapes(err error) bool { return strings.HasSuffix(err.Error(), "path escapes from parent") }
 
-func (r fileRequest) apply(folder, name, to string, data []byte) (result any, out []byte, err error) {
+func wrongKind(err error) bool {
+	return errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func (r fileRequest) apply(room *ledger, folder, name, to string, data []byte) (result any, out []byte, err error) {
 	if r.Op == "write" || r.Op == "append" {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return nil, nil, err
@@ -105,11 +111,13 @@ func (r fileRequest) apply(folder, name, to string, data []byte) (result any, ou
 	case "read":
 		out, err = readFile(root, name, r.Offset, r.Length)
 	case "write":
-		err = writeFile(root, name, os.O_TRUNC, data)
+		err = room.change(root, name, func(int64) int64 { return int64(len(data)) },
+			func() error { return writeFile(root, name, os.O_TRUNC, data) })
 	case "append":
-		err = writeFile(root, name, os.O_APPEND, data)
+		err = room.change(root, name, func(size int64) int64 { return size + int64(len(data)) },
+			func() error { return writeFile(root, name, os.O_APPEND, data) })
 	case "rename":
-		err = root.Rename(name, to)
+		err = room.change(root, to, nil, func() error { return renameFile(root, name, to) })
 	case "remove":
 		err = root.Remove(name)
 	case "list":
@@ -168,6 +176,16 @@ func writeFile(root *os.Root, name string, flag int, data []byte) error {
 	}
 	_, err = f.Write(data)
 	return errors.Join(err, f.Close())
+}
+
+// renameFile moves no folder, which would take its files out of the ledger.
+func renameFile(root *os.Root, name, to string) error {
+	if info, err := root.Lstat(name); err != nil {
+		return err
+	} else if !info.Mode().IsRegular() {
+		return status(Invalid, "%.500q is not a regular file", name)
+	}
+	return root.Rename(name, to)
 }
 
 func listFolder(root *os.Root, name string) ([]fileInfo, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/egress"
@@ -14,6 +15,12 @@ import (
 const (
 	defaultHTTPTimeout = time.Minute
 	maxHTTPTimeout     = 10 * time.Minute
+)
+
+// net/http would refuse these too, but as a request that is safe to send again.
+var (
+	fieldName  = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
+	fieldValue = regexp.MustCompile(`^[^\x00-\x08\x0a-\x1f\x7f]*$`)
 )
 
 type httpRequest struct {
@@ -39,6 +46,9 @@ func (w *worker) http(ctx context.Context, r httpRequest, body []byte) (_ any, _
 	header := http.Header{}
 	for name, values := range r.Headers {
 		for _, value := range values {
+			if !fieldName.MatchString(name) || !fieldValue.MatchString(value) {
+				return nil, nil, status(Invalid, "invalid header %.100q: its name must be a token, and its value one line of text", name)
+			}
 			header.Add(name, value)
 		}
 	}

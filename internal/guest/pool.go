@@ -36,6 +36,8 @@ const (
 type Options struct {
 	Engine *sandbox.Engine
 	Plugin *plugin.Plugin
+	// Disk is shared by the pools of a broker. Without it, the pool has its own.
+	Disk *Disk
 	// Config is the plugin's own, already held to its schema.
 	Config json.RawMessage
 	// Access serves the calls that bring none of their own.
@@ -103,6 +105,7 @@ type worker struct {
 // NewPool returns a Pool that has started nothing.
 func NewPool(o Options) *Pool {
 	o.Instances, o.Idle = cmp.Or(o.Instances, DefaultInstances), cmp.Or(o.Idle, DefaultIdle)
+	o.Disk = cmp.Or(o.Disk, new(Disk))
 	p := &Pool{options: o, turns: make(chan struct{}, o.Instances), workers: map[*worker]struct{}{}}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p

@@ -188,7 +188,7 @@ func TestHTTP(t *testing.T) {
 	mcptest.Contains(t, as("ann", mcptest.Object{"url": "/silent", "timeout": 50 * time.Millisecond}), "deadline exceeded")
 	mcptest.Contains(t, as("ann", mcptest.Object{"url": "/", "method": "TRACE"}), "[invalid]")
 	mcptest.Contains(t, as("ann", mcptest.Object{"url": "file:///a"}), "[invalid]")
-	mcptest.Contains(t, as("ann", mcptest.Object{"url": "/", "header": mcptest.Object{"A": []string{"b\r\nC: d"}}}), "invalid header")
+	mcptest.Contains(t, as("ann", mcptest.Object{"url": "/", "header": mcptest.Object{"A": []string{"b\r\nC: d"}}}), "[invalid]", "invalid header")
 	mcptest.Contains(t, run(t.Context(), p, nil, "state", mcptest.Object{"op": "get", "key": "k"}), "[denied]", "no key_value state in this call")
 }
 

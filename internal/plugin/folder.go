@@ -32,7 +32,7 @@ func ReadFolder(dir string) (*Plugin, error) {
 		return nil, &Absence{Kind: manifest.Kind, Name: manifest.Name, Cause: err}
 	}
 	return &Plugin{
-		Manifest: manifest, Digest: DigestOf(module), Origin: dir,
+		Manifest: manifest, Digest: DigestOf(module), Origin: dir, Author: Local,
 		Load: func() ([]byte, error) { return module, nil },
 	}, nil
 }

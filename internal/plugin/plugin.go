@@ -42,6 +42,9 @@ type Plugin struct {
 	Digest string
 	// Origin tells a person where the plugin came from, such as "built-in".
 	Origin string
+	// Author is the key that signed the plugin's bundle, or Unsigned or Local. It
+	// is empty for a built-in plugin.
+	Author string
 	// Load returns the WebAssembly module. It is called only when no code for
 	// Digest is cached, and its result is held to Digest.
 	Load func() ([]byte, error)
@@ -52,6 +55,26 @@ type Plugin struct {
 
 // String names the plugin for a message: `transport plugin "stdio"`.
 func (p *Plugin) String() string { return p.Manifest.label() }
+
+// The authors that are no key.
+const (
+	Unsigned = "unsigned" // of a bundle
+	Local    = "local"    // of a folder
+)
+
+// Identity names the plugin across its versions, and is part of the address of its
+// stored state. A plugin of the same name by another author has another.
+func (p *Plugin) Identity() string {
+	return strings.TrimSuffix(string(p.Manifest.Kind)+"/"+p.Manifest.Name+"@"+p.Author, "@")
+}
+
+// Signer returns the key that signed the plugin's bundle, or "".
+func (p *Plugin) Signer() string {
+	if p.Author == Unsigned || p.Author == Local {
+		return ""
+	}
+	return p.Author
+}
 
 // DigestOf returns a module's digest, as "sha256:" and 64 hex digits.
 func DigestOf(module []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(module)) }

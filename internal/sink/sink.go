@@ -40,6 +40,7 @@ const (
 type Options struct {
 	Bus    *events.Bus
 	Engine *sandbox.Engine
+	Disk   *guest.Disk
 	Log    hclog.Logger
 	// Scrub takes known credentials out of a plugin's error.
 	Scrub func(string) string
@@ -98,7 +99,7 @@ func start(o Options, d Definition) *sink {
 		return s
 	}
 	s.pool = guest.NewPool(guest.Options{
-		Engine: o.Engine, Plugin: d.Plugin, Config: d.Config, Access: d.Access, Log: s.Log,
+		Engine: o.Engine, Disk: o.Disk, Plugin: d.Plugin, Config: d.Config, Access: d.Access, Log: s.Log,
 		Instances: 1, Funcs: Funcs(func() []byte { return s.lines }),
 	})
 	s.subscription = o.Bus.Subscribe("sink "+d.Name, s.take)

@@ -26,6 +26,7 @@ const (
 // Options describe one connection to a source plugin.
 type Options struct {
 	Engine     *sandbox.Engine
+	Disk       *guest.Disk
 	Plugin     *plugin.Plugin
 	Connection string
 	// Settings give the plugin's config, and the URL and headers of its HTTP.
@@ -77,7 +78,7 @@ func (d *Dialer) Dial(_ context.Context, r transport.Receiver, c transport.Crede
 	t := d.tenants[c.Owner]
 	if t == nil {
 		t = &tenant{owner: c.Owner, sessions: map[*session]struct{}{}, pool: guest.NewPool(guest.Options{
-			Engine: o.Engine, Plugin: o.Plugin, Config: o.Settings.Config, Funcs: Funcs(), Instances: o.Instances, Log: o.Log,
+			Engine: o.Engine, Disk: o.Disk, Plugin: o.Plugin, Config: o.Settings.Config, Funcs: Funcs(), Instances: o.Instances, Log: o.Log,
 		})}
 		d.tenants[c.Owner] = t
 	}
