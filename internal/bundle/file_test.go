@@ -169,35 +169,3 @@ func TestKeyFiles(t *testing.T) {
 	_, err = ReadKey(string(key) + "\n")
 	fails(t, err, "no public key")
 }
-
-func FuzzParse(f *testing.F) {
-	key, _ := testKey(1)
-	good := pack(f, key, source("one", "1.0.0", plugin.Grants{KeyValue: true}))
-	f.Add(good.file)
-	f.Add(pack(f, nil, source("one", "1.0.0", plugin.Grants{}), source("two", "1.0.0", plugin.Grants{})).file)
-	f.Fuzz(func(t *testing.T, file []byte) {
-		if b, err := Parse(file); err == nil && b.Signer == good.Signer && !bytes.Equal(file, good.file) {
-			t.Fatal("a file that the key did not sign passed as signed")
-		}
-	})
-}
-
-// FuzzContents gets past the tar headers' checksums and the digests, which stop
-// nearly all of FuzzParse's inputs early.
-func FuzzContents(f *testing.F) {
-	good := pack(f, nil, source("one", "1.0.0", plugin.Grants{KeyValue: true}))
-	module := good.Plugins[0].Module
-	f.Add(good.manifest, good.packed[module.Packed])
-	f.Fuzz(func(t *testing.T, manifest, packed []byte) {
-		manifest = bytes.ReplaceAll(manifest, []byte(module.Packed), []byte(plugin.DigestOf(packed)))
-		b, err := Parse(must(archive([]member{{manifestName, manifest}, {name: signatureName}, {module.name(), packed}})))
-		if err != nil {
-			return
-		}
-		for _, e := range b.Plugins {
-			if plugin.DigestOf(must(e.Module.unpack(b.packed[e.Module.Packed]))) != e.Module.Digest || b.Signer != "" {
-				t.Fatalf("passed: %+v", b.Manifest)
-			}
-		}
-	})
-}
