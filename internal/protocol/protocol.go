@@ -163,15 +163,21 @@ func WithoutMeta(m *wire.Message, keys ...string) *wire.Message {
 	if m.Kind == wire.Response {
 		parent = "result"
 	}
-	for _, key := range keys {
-		if wire.Get(meta, key) != nil {
-			meta = wire.Delete(meta, key)
+	found, others := make([]string, 0, len(keys)), false
+	for name := range wire.Members(meta) {
+		if !slices.Contains(keys, name) {
+			others = true
+		} else if !slices.Contains(found, name) {
+			found = append(found, name)
 		}
 	}
-	if len(meta) == len(m.Meta()) {
+	if len(found) == 0 {
 		return m
 	}
-	for range wire.Members(meta) {
+	if others {
+		for _, key := range found {
+			meta = wire.Delete(meta, key)
+		}
 		return m.With(meta, parent, "_meta")
 	}
 	return m.Without(parent, "_meta")
@@ -184,8 +190,17 @@ func Finish(reply *wire.Message, method string, serverInfo []byte) *wire.Message
 	if !wire.IsObject(result) {
 		return reply
 	}
+	_, isList := ListOf(method)
+	cached := isList || method == ReadResource || method == Discover
+	if !cached && reply.Meta() == nil && !reply.HasResultType() { // as for most calls, whose results can be large
+		var meta []byte
+		if serverInfo != nil {
+			meta = wire.Object(MetaServerInfo, serverInfo)
+		}
+		return reply.Extended(wire.Object("resultType", "complete", "_meta", meta))
+	}
 	result = wire.Set(result, []byte(`"complete"`), "resultType")
-	if _, isList := ListOf(method); isList || method == ReadResource || method == Discover {
+	if cached {
 		result = wire.Set(wire.Set(result, []byte("0"), "ttlMs"), []byte(`"private"`), "cacheScope")
 	}
 	if serverInfo != nil {

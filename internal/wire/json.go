@@ -30,7 +30,11 @@ func unview(s string) []byte {
 const asName = ":"
 
 func gjsonPath(path []string, mark string) string {
+	if len(path) == 1 && mark == "" {
+		return gjson.Escape(path[0])
+	}
 	var joined strings.Builder
+	joined.Grow(64)
 	for i, name := range path {
 		if i > 0 {
 			joined.WriteByte('.')

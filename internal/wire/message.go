@@ -126,6 +126,9 @@ func (m *Message) IsError() bool { return IsTrue(m.at(atIsError)) }
 // ResultType returns result.resultType, or "" where that is no string.
 func (m *Message) ResultType() string { return String(m.at(atResultType)) }
 
+// HasResultType reports whether the result has that member, with any value.
+func (m *Message) HasResultType() bool { return m.spans[atResultType].present() }
+
 // MentionsURI reports whether any object in the message has a member named uri.
 func (m *Message) MentionsURI() bool { return m.hasURI }
 
@@ -230,6 +233,19 @@ func (m *Message) shift(place uint32, by int) {
 // With returns the message with a raw value set at a path.
 func (m *Message) With(value []byte, path ...string) *Message {
 	return Trusted(Set(m.Bytes(), value, path...))
+}
+
+// Extended returns a reply whose result, an object, also has the members of
+// another, which must be new to it. It copies the message once.
+func (m *Message) Extended(object []byte) *Message {
+	result := m.spans[atResult]
+	separator := []byte(",")
+	if trim(m.Result()[1:])[0] == '}' {
+		separator = nil
+	}
+	next := Trusted(slices.Concat(m.raw[:result.end-1], separator, object[1:], m.raw[result.end:]))
+	next.id = m.id
+	return next
 }
 
 // Without returns the message less the member at a path.

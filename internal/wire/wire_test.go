@@ -26,6 +26,7 @@ var parseCases = []struct {
 	{`{"jsonrpc":"2.0","\u006dethod":"a"}`, Notification, 0, ""},
 	{`[{"jsonrpc":"2.0","method":"a"}]`, Batch, 0, ""},
 	{`{"params":{"_meta":{},"name":"n","arguments":{"uri":1}},"jsonrpc":"2.0","method":"a","id":2}`, Request, 0, "2"},
+	{`{"jsonrpc":"2.0","result":{ },"id":3}`, Response, 0, "3"},
 	{`[ ]`, Invalid, InvalidRequest, ""},
 	{``, Invalid, ParseError, ""},
 	{`Server started`, Invalid, ParseError, ""},
@@ -210,6 +211,12 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("after a new id: %v, %s", err, members)
 		}
 		checkName(t, m)
+		if IsObject(m.Result()) && Get(m.Result(), "added") == nil {
+			extended := m.WithNumber(5).Extended([]byte(`{"added":1}`))
+			if !json.Valid(extended.Bytes()) || extended.Number() != 5 || string(Get(extended.Result(), "added")) != "1" {
+				t.Fatalf("extended to %s", extended.Bytes())
+			}
+		}
 		if skimmed := (Parser{MaxBytes: 1}).Parse(raw); len(raw) < 500 && m.Kind == Request && !bytes.Equal(skimmed.ID(), m.ID()) {
 			t.Fatalf("skimmed the id %s", skimmed.ID())
 		}
