@@ -3,11 +3,14 @@ package jq
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"time"
+	"unicode/utf8"
 )
 
 // Nothing interrupts one of gojq's own functions, and what they call is not
@@ -218,24 +221,65 @@ func patternFits(b *budget, value any, args []any) error {
 	if !strings.Contains(flags, "g") || len(text) < most && float64(len(program.Inst))*size*size <= maxPatternWork {
 		return nil
 	}
-	re, err := regexp.Compile(pattern)
+	return b.rehearse(pattern, program, text, most)
+}
+
+// rehearse makes the searches for every match, each of which may read all the
+// rest of the text, where time can be checked between them.
+func (b *budget) rehearse(pattern string, program *syntax.Prog, text string, most int) error {
+	search, err := searcher(pattern, program, text)
 	if err != nil {
 		return err
 	}
-	// Each search may read all the rest, so they are rehearsed where time can be checked.
-	for rest, n := text, 0; n <= most && rest != ""; n++ {
-		found := re.FindStringIndex(rest)
-		if b.Err() != nil {
+	began := time.Now()
+	deadline, _ := b.Deadline()
+	for at, matches := 0, 0; at < len(text); {
+		end, found := search(at)
+		switch matches++; {
+		case b.Err() != nil:
 			return context.Cause(b.Context)
-		} else if found == nil {
-			break
+		case !found:
+			at = len(text)
+		case matches > most:
+			return fmt.Errorf("its pattern matches more than %d times", most)
+		case end > at:
+			at = end
+		default:
+			_, width := utf8.DecodeRuneInString(text[at:])
+			at += width
 		}
-		rest = rest[max(found[1], 1):]
 	}
-	if len(text) >= most && len(re.FindAllStringIndex(text, most+1)) > most {
-		return fmt.Errorf("its pattern matches more than %d times", most)
+	if time.Since(began) > time.Until(deadline) { // gojq's own would take as long again
+		return errTime
 	}
 	return nil
+}
+
+// searcher returns what finds the end of the first match from a place in the text.
+func searcher(pattern string, program *syntax.Prog, text string) (func(at int) (end int, found bool), error) {
+	plain, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, err
+	}
+	// An anchor such as ^ or \b must see the character before that place.
+	var anchored *regexp.Regexp
+	if slices.ContainsFunc(program.Inst, func(i syntax.Inst) bool { return i.Op == syntax.InstEmptyWidth }) {
+		parsed, _ := syntax.Parse(pattern, syntax.Perl) // as it has compiled; its own text may end inside \Q
+		if anchored, err = regexp.Compile(`(?s:.)(?:` + parsed.String() + `)`); err != nil {
+			return nil, errors.New("its pattern is too complex")
+		}
+	}
+	return func(at int) (int, bool) {
+		re := plain
+		if anchored != nil && at > 0 {
+			_, width := utf8.DecodeLastRuneInString(text[:at])
+			re, at = anchored, at-width
+		}
+		if match := re.FindStringSubmatchIndex(text[at:]); match != nil {
+			return at + match[1], true
+		}
+		return 0, false
+	}, nil
 }
 
 // program charges for each pattern once, since gojq keeps them all.

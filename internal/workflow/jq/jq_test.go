@@ -82,10 +82,17 @@ func TestOneOperationIsAskedFirst(t *testing.T) {
 }
 
 func TestManyLongSearchesCanBeStopped(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	defer cancel()
-	if _, err := eval(ctx, `"x" * 2e5 | [scan("x*y|x")]`); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("got %v", err)
+	// Searched without what comes before, the anchored ones would seem to end at once.
+	for _, pattern := range []string{`x*y|x`, `^x|x*y|x`, `\\bx|x*y|x`, `(?m)^x|x*y|\\Qx`} {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		if _, err := eval(ctx, `"x" * 2e5 | [scan("`+pattern+`")]`); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%s: got %v", pattern, err)
+		}
+		cancel()
+	}
+	// Nor do they match more often than they really do.
+	if got, err := eval(t.Context(), `"é" * 3e5 | gsub("^é"; "") | length`); got != "299999" {
+		t.Errorf("got %s, %v", got, err)
 	}
 }
 
