@@ -25,18 +25,18 @@ import (
 )
 
 func workflowCommand(g *globals) *cobra.Command {
-	w, live := workflows{globals: g}, workflows{globals: g, usesSources: true}
+	w := workflows{globals: g}
 	return group("workflow", "Check, save, deploy and run workflows",
 		`  wfmcp workflow run hello.yaml --input '{"name":"Ada"}'
   wfmcp workflow save notes.yaml && wfmcp workflow deploy notes --bind files=files.work --serve`,
-		live.nodes(), live.validate(), live.save(), w.list(), w.show(), w.remove(),
-		live.deploy(), w.deployments(), live.diagnose(), w.undeploy(),
-		live.run(), w.runs(), w.status(), w.trace(), w.cancel(), live.resume())
+		w.nodes(), w.validate(), w.save(), w.list(), w.show(), w.remove(),
+		w.deploy(), w.deployments(), w.diagnose(), w.undeploy(),
+		w.run(), w.runs(), w.status(), w.trace(), w.cancel(), w.resume())
 }
 
 type workflows struct {
 	*globals
-	usesSources bool // which pinned bundles may have to bring
+	listsSources bool // which pinned bundles may have to bring
 }
 
 type workflowBody func(cmd *cobra.Command, s *workflow.Service, args []string) error
@@ -45,7 +45,7 @@ func (w workflows) command(use, short, example string, args cobra.PositionalArgs
 	return listing(&cobra.Command{
 		Use: use, Short: short, Example: "  wfmcp workflow " + strings.ReplaceAll(example, "\n", "\n  wfmcp workflow "), Args: args,
 		RunE: w.globals.run(configOptional, func(cmd *cobra.Command, broker *app.App, args []string) error {
-			if w.usesSources {
+			if w.listsSources {
 				broker.AwaitPins(cmd.Context())
 			}
 			return body(cmd, broker.Workflows(), args)
@@ -126,6 +126,7 @@ func bindFlag(cmd *cobra.Command, bindings *map[string]string) *cobra.Command {
 }
 
 func (w workflows) nodes() *cobra.Command {
+	w.listsSources = true
 	return w.command("nodes [SOURCE...]", "List what a step can use", "nodes\nnodes wf.std --json", cobra.ArbitraryArgs,
 		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
 			specs, err := s.Nodes(cmd.Context(), relay.Owner(), args...)
@@ -322,7 +323,7 @@ func (w workflows) runs() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&f.Status, "status", "", "only those with this `STATUS`")
 	cmd.Flags().StringVar(&f.Workflow, "workflow", "", "only those of the workflow `NAME`")
-	cmd.Flags().IntVar(&f.Limit, "limit", 50, "how many to list")
+	cmd.Flags().IntVarP(&f.Limit, "limit", "n", 50, "list at most `N` runs")
 	return cmd
 }
 
@@ -389,7 +390,7 @@ func (w workflows) resume() *cobra.Command {
 			return followRun(cmd, s, r.Run)
 		})
 	cmd.Flags().StringVar(&answer, "answer", "", "the answer as `JSON`, or - to read it from stdin; with --decision skip, the step's output")
-	cmd.Flags().StringVar(&r.Decision, "decision", "", "`retry`, skip or fail a step that may or may not have run; retry also takes up a failed run")
+	cmd.Flags().StringVar(&r.Decision, "decision", "", "the `DECISION` on a step that may or may not have run: retry, skip or fail; retry also takes up a failed run")
 	cmd.Flags().StringVar(&r.Step, "step", "", "the pending `STEP` that this is for, where there are several")
 	return cmd
 }

@@ -58,6 +58,18 @@ func (a *App) pluginsAtWork() bool {
 // AwaitPins waits for the first attempt at each pinned bundle that is not kept yet.
 func (a *App) AwaitPins(ctx context.Context) { a.awaitArrivals(ctx, time.Minute) }
 
+// arriving returns AwaitPins if that has anything to wait for.
+func (a *App) arriving() func(context.Context) {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	for _, p := range a.outside.pulls {
+		if p.tried.Err() == nil {
+			return a.AwaitPins
+		}
+	}
+	return nil
+}
+
 // awaitArrivals is AwaitPins with so much patience for registries.
 func (a *App) awaitArrivals(ctx context.Context, patience time.Duration) {
 	a.patiently(ctx, patience, func(ctx context.Context, limit time.Duration) { a.awaitPulls(ctx, limit, true) })

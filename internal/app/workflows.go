@@ -16,6 +16,7 @@ func (a *App) startWorkflows() (stop func()) {
 	a.workflows = workflow.New(workflow.Options{
 		Store: a.store, Nodes: a.nodes, Check: a.CheckPrincipal, Scrub: a.secrets.scrub, Publish: a.events.Publish,
 		Redefine: a.redefine, Log: a.log, Config: a.store.ConfigName(a.started.Path), Lease: settings.Lease, KeepRuns: settings.KeepRuns,
+		Arriving: a.arriving,
 		Sources: func(principal relay.Principal) (ids []string) {
 			for _, s := range a.broker.Planner().Sources(principal) {
 				ids = append(ids, s.ID)

@@ -46,6 +46,21 @@ func TestExamplesNeedNoConfig(t *testing.T) {
 	mcptest.Contains(t, run("trace", id).OK(), "taxed[1]", "confirm")
 }
 
+func TestASilentRegistryHoldsUpNoOtherWorkflow(t *testing.T) {
+	registry := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	t.Cleanup(registry.Close)
+	setup := mcptest.NewSetup(t, mcptest.Servers{"a": mcptest.NewUpstream(t).HTTP()})
+	setup.Run("bundle", "keygen", filepath.Join(setup.Dir, "acme")).OK()
+	setup.Configure(mcptest.Servers{"a": mcptest.NewUpstream(t).HTTP()}, mcptest.Object{"plugins": []any{mcptest.Object{
+		"bundle": "oci://" + registry.Listener.Addr().String() + "/hello", "digest": "sha256:" + strings.Repeat("0", 64), "signer": "acme.pub"}}})
+	// The log would tell of a pull that had been waited out.
+	out := setup.Run("workflow", "run", setup.Write("echo.yaml", "name: echo\nsteps: [{id: e, use: a.echo}]\n"), "--log-level", "warn")
+	out.OK()
+	if !strings.Contains(out.Stderr, "still being pulled") || strings.Contains(out.Stderr, "is missing") {
+		t.Errorf("the log: %s", out.Stderr)
+	}
+}
+
 func TestABrokerWithoutWorkflowsHasNoQueueAndNoTools(t *testing.T) {
 	setup := mcptest.NewSetup(t, mcptest.Servers{"a": mcptest.NewUpstream(t).HTTP()})
 	client := setup.ServeStdio(mcptest.Options{})

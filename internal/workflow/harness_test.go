@@ -97,6 +97,7 @@ func (w *world) service(edits ...func(*Options)) *Service {
 		Store: db, Nodes: w, Log: hclog.NewNullLogger(), Lease: 10 * time.Second, KeepRuns: 100,
 		Sources:  func(relay.Principal) []string { return []string{"t.default", "t.work"} },
 		Disabled: func(relay.Principal) []string { return nil },
+		Arriving: func() func(context.Context) { return nil },
 		Scrub:    strings.NewReplacer("hunter2", "[redacted]").Replace,
 		Redefine: func(context.Context) error { return nil },
 		Check: func(p relay.Principal) error {

@@ -37,6 +37,9 @@ func (s *Service) Resume(ctx context.Context, principal relay.Principal, request
 	if err != nil {
 		return Run{}, err
 	}
+	if await := s.options.Arriving(); await != nil && (!s.can(r) || slices.Contains(r.setup.Sources, node.MCP)) {
+		await(ctx)
+	}
 	var settled []engine.Record
 	switch bare := request.Answer == nil && request.Decision == ""; {
 	case !slices.Contains([]string{"", "retry", "skip", "fail"}, request.Decision):

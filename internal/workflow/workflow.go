@@ -35,6 +35,8 @@ type Options struct {
 	Sources func(relay.Principal) []string
 	// Disabled returns the ids of those that it could use if they were enabled.
 	Disabled func(relay.Principal) []string
+	// Arriving returns a wait for the plugins that are being fetched, or nil if none is.
+	Arriving func() (await func(context.Context))
 	// Check returns why a stored principal may no longer act, or nil.
 	Check func(relay.Principal) error
 	// Scrub takes credentials out of an error that is to be stored.
@@ -117,8 +119,21 @@ func (s *Service) plan(ctx context.Context, principal relay.Principal, document 
 	if p.flow, p.problems = flow.Parse(text); p.flow == nil {
 		return p
 	}
+	await := s.options.Arriving()
 	var more flow.Problems
-	p.Resolution, more = p.flow.Check(flow.Catalog{
+	p.Resolution, more = p.flow.Check(s.catalog(ctx, principal, how))
+	lacks := func(p flow.Problem) bool { return p.Kind == "missing_source" || p.Kind == "unavailable_source" }
+	// What wf.mcp will call is not known yet.
+	if await != nil && (slices.ContainsFunc(more, lacks) || slices.Contains(p.sources(), node.MCP)) {
+		await(ctx)
+		p.Resolution, more = p.flow.Check(s.catalog(ctx, principal, how))
+	}
+	p.problems = p.problems.Join(more)
+	return p
+}
+
+func (s *Service) catalog(ctx context.Context, principal relay.Principal, how check) flow.Catalog {
+	return flow.Catalog{
 		IDs: slices.Concat(s.options.Sources(principal), s.options.Disabled(principal)), Bindings: how.bindings, Draft: how.draft,
 		Specs: func(id string) ([]node.Spec, error) {
 			ctx, cancel := context.WithTimeout(ctx, listPatience)
@@ -132,9 +147,7 @@ func (s *Service) plan(ctx context.Context, principal relay.Principal, document 
 			}
 			return nil, errors.New(s.describe(id, err))
 		},
-	})
-	p.problems = p.problems.Join(more)
-	return p
+	}
 }
 
 func (s *Service) describe(id string, err error) string {
