@@ -108,26 +108,32 @@ func newSegment(server string, tools []*catalog.Item) *segment {
 	return s
 }
 
-// words returns the stems in a text. It splits snake_case and camelCase too, and
-// takes each character of a script without spaces as a word.
+// words returns the stems in a text. A word in camelCase counts whole and in its
+// parts, so that GitHub finds github.
 func words(text string, stems map[string]string) (all []string) {
-	var spaced strings.Builder
-	previous := ' '
-	for _, r := range text {
-		if unicode.IsUpper(r) && unicode.IsLower(previous) || unicode.Is(unicode.Han, r) || unicode.Is(unicode.Han, previous) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		previous = r
-	}
-	for word := range strings.FieldsFuncSeq(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) }) {
-		if english.IsStopWord(word) {
-			continue
+	add := func(word string) {
+		// These stop words are all that tells turn_on from turn_off.
+		if word = strings.ToLower(word); english.IsStopWord(word) && !slices.Contains([]string{"on", "off", "up", "down", "out"}, word) {
+			return
 		}
 		if stems[word] == "" {
 			stems[word] = english.Stem(word, true)
 		}
 		all = append(all, stems[word])
+	}
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) }) {
+		start, previous := 0, ' '
+		for i, r := range word {
+			// Each character of a script without spaces is a word.
+			if i > 0 && (unicode.IsUpper(r) && unicode.IsLower(previous) || unicode.Is(unicode.Han, r) || unicode.Is(unicode.Han, previous)) {
+				add(word[start:i])
+				start = i
+			}
+			previous = r
+		}
+		if add(word[start:]); start > 0 {
+			add(word)
+		}
 	}
 	return all
 }

@@ -88,6 +88,24 @@ func TestQueriesFindTheToolsOfRealServers(t *testing.T) {
 	}
 }
 
+func TestBrandNamesAndParticlesCount(t *testing.T) {
+	tools := func(server string, names ...string) *segment {
+		var items []*catalog.Item
+		for _, name := range names {
+			items = append(items, &catalog.Item{Local: name, Shown: server + "__" + name, Raw: wire.Object()})
+		}
+		return newSegment(server, items)
+	}
+	segments := []*segment{tools("jira", "list_issues"), tools("github", "list_issues"), tools("home", "turnOn", "turnOff", "scroll_up", "scroll_down")}
+	for query, want := range map[string]string{
+		"list GitHub issues": "github__list_issues", "turn the light off": "home__turnOff", "scroll down": "home__scroll_down",
+	} {
+		if got := rank(segments, query, 1)[0].Shown; got != want {
+			t.Errorf("%q finds %s", query, got)
+		}
+	}
+}
+
 // BenchmarkSearch ranks 10,000 tools of 500 servers, whose words are few, so
 // that each word of the query is in thousands of them.
 func BenchmarkSearch(b *testing.B) {
