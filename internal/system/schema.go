@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/wfmcp/wfmcp/internal/schema"
+	"github.com/wfmcp/wfmcp/internal/wire"
 )
 
 // An Object is a json.RawMessage whose schema admits only an object.
@@ -45,6 +48,21 @@ func schemaOf[T any]() []byte {
 		panic(err)
 	}
 	return raw
+}
+
+// plainIntegers rewrites integer arguments such as 5.0, which the schema admits and
+// some models send, in the one form that encoding/json takes.
+func plainIntegers(arguments, schema []byte) []byte {
+	for name, property := range wire.Members(wire.Get(schema, "properties")) {
+		value := string(wire.Get(arguments, name))
+		if wire.String(wire.Get(property, "type")) != "integer" || !strings.ContainsAny(value, ".eE") {
+			continue
+		}
+		if number, err := strconv.ParseFloat(value, 64); err == nil {
+			arguments = wire.Set(arguments, strconv.AppendFloat(nil, number, 'f', -1, 64), name)
+		}
+	}
+	return arguments
 }
 
 // checker returns a check of values against a schema that it compiles at first use.

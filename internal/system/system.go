@@ -41,10 +41,11 @@ type Tool struct {
 // field is required unless it is omitempty or omitzero, and its jsonschema tag
 // describes it. Fields of the types json.RawMessage and Object pass unchanged.
 func Typed[In, Out any](info Info, run Func[In, Out]) Tool {
-	return newTool(info, sync.OnceValue(schemaOf[In]), schemaOf[Out],
+	input := sync.OnceValue(schemaOf[In])
+	return newTool(info, input, schemaOf[Out],
 		func(ctx context.Context, caller *relay.Client, arguments json.RawMessage) (json.RawMessage, error) {
 			var in In
-			if err := json.Unmarshal(arguments, &in); err != nil {
+			if err := json.Unmarshal(plainIntegers(arguments, input()), &in); err != nil {
 				return nil, fmt.Errorf("invalid arguments for %s: %w", info.Name, err)
 			}
 			out, err := run(ctx, caller, in)

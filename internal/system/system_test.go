@@ -87,3 +87,15 @@ func BenchmarkDefine(b *testing.B) {
 		Define(catalog.Definition{}, echoTool())
 	}
 }
+
+func TestAWholeNumberMayHaveAFraction(t *testing.T) {
+	type count struct {
+		N int `json:"n"`
+	}
+	tool := Typed(Info{Name: "count"}, func(_ context.Context, _ *relay.Client, in count) (count, error) { return in, nil })
+	for arguments, want := range map[string]string{`{"n":20.0}`: `{"n":20}`, `{"n":2e1}`: `{"n":20}`, `{"n":2.5}`: ""} {
+		if got, err := tool.Call(t.Context(), nil, []byte(arguments)); string(got) != want {
+			t.Errorf("%s gives %s, %v", arguments, got, err)
+		}
+	}
+}
