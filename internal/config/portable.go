@@ -69,6 +69,8 @@ type Document struct {
 	Servers []Server // in the file's order
 	// TopSettings are the keys under the top wfmcp key that no Portable carries.
 	TopSettings []string
+	// Variables are those of the environment that the file reads or hands on by name, sorted.
+	Variables []string
 }
 
 // ReadText returns a config file's text as UTF-8 with LF line ends, and its bytes.
@@ -95,6 +97,14 @@ func ParseDocument(path string, data []byte) (*Document, error) {
 }
 
 func (l *loader) document(data []byte) (*Document, error) {
+	variables, lookup := map[string]bool{}, l.lookupEnv
+	l.lookupEnv = func(name string) (string, bool) {
+		// Any other may be a token that was pasted in place of a name.
+		if _, set := lookup(name); set || conventionalName.MatchString(name) {
+			variables[name] = true
+		}
+		return lookup(name)
+	}
 	cfg, err := l.load(data, filepath.Ext(l.path))
 	if err != nil {
 		if l.root != nil && l.serverGroups() == nil {
@@ -105,7 +115,13 @@ func (l *loader) document(data []byte) (*Document, error) {
 	d, connections := &Document{Config: cfg}, map[string]Connection{}
 	for _, c := range cfg.Connections {
 		connections[c.ID] = c
+		for _, name := range c.Transport.InheritEnv {
+			if !strings.ContainsAny(name, "*?[") {
+				variables[name] = true
+			}
+		}
 	}
+	d.Variables = slices.Sorted(maps.Keys(variables))
 	for _, g := range l.serverGroups() {
 		for _, n := range g.entries {
 			if c, loaded := connections[idForKey(n.key)]; loaded {

@@ -100,6 +100,9 @@ func (s Source) account() string {
 	return strings.ToLower(strings.ReplaceAll(cmp.Or(s.Client, "imported"), " ", "-"))
 }
 
+// codexKey holds the servers of Codex, which gives one only the variables that its entry names.
+const codexKey = "mcp_servers"
+
 // serversKey returns the keys under which the client looks for its servers.
 func (s Source) serversKey(seen []string) []string {
 	switch {
@@ -108,7 +111,7 @@ func (s Source) serversKey(seen []string) []string {
 	case s.Client == "VS Code":
 		return []string{"servers"}
 	case s.Client == "Codex":
-		return []string{"mcp_servers"}
+		return []string{codexKey}
 	case s.Client == "Zed":
 		return []string{"context_servers"}
 	}

@@ -70,6 +70,8 @@ type Plan struct {
 	Notes []string
 
 	own *file
+	// variables are those that the config will need.
+	variables []string
 }
 
 // ChangesConfig says whether Apply changes wfmcp's own config.
@@ -188,6 +190,7 @@ func (p *Plan) editConfig(r *roster) (map[string]config.Connection, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.variables = document.Variables
 	result := map[string]config.Connection{}
 	for _, c := range document.Connections {
 		result[c.ID] = c
@@ -217,7 +220,15 @@ func (p *Plan) connect(c *Client, o Options, result map[string]config.Connection
 	name, connected := "wfmcp", false
 	for i, s := range c.file.Servers {
 		seen = s.Keys
-		connected = connected || slices.ContainsFunc(s.Brokers, func(path string) bool { return sameFile(path, o.Config) })
+		if slices.ContainsFunc(s.Brokers, func(path string) bool { return sameFile(path, o.Config) }) {
+			connected = true
+			lacking := slices.DeleteFunc(slices.Clone(p.variables), func(name string) bool {
+				return slices.Contains(s.Portable.EnvVars, name) || s.Portable.Env[name] != nil
+			})
+			if s.Keys[0] == codexKey && len(lacking) > 0 {
+				p.note("%s: add %s to env_vars in the entry %q, so that Codex passes them on", c.Path, strings.Join(lacking, ", "), c.Steps[i].Name)
+			}
+		}
 		// What wfmcp will not serve stays, as does an entry that keeps another out of use.
 		if step := c.Steps[i]; o.Replace && result[step.ID].Enabled && !s.Hides {
 			edits, c.Moved = append(edits, edit{keys: s.Keys}), append(c.Moved, step.Name)
@@ -231,6 +242,8 @@ func (p *Plan) connect(c *Client, o Options, result map[string]config.Connection
 		keys := append(c.serversKey(seen), name)
 		if slices.Contains(keys, "servers") {
 			entry.Type = "stdio"
+		} else if keys[0] == codexKey {
+			entry.EnvVars = p.variables
 		}
 		text, err := applyEdits(c.Path, nil, []edit{{keys, entry}})
 		if err != nil {

@@ -329,3 +329,24 @@ func FuzzEditTOML(f *testing.F) {
 		}
 	})
 }
+
+func TestCodexPassesOnTheVariablesThatTheConfigNeeds(t *testing.T) {
+	const codex = "home/.codex/config.toml"
+	d := newDesk(t, "-- "+codex+` --
+[mcp_servers.a]
+url = "https://example.com/mcp"
+bearer_token_env_var = "TOKEN"
+[mcp_servers.b]
+command = "b"
+env_vars = ["REGION"]
+[mcp_servers.c]
+url = "https://example.org/mcp"
+bearer_token_env_var = "ghp_pasted"
+`)
+	d.run("own.yaml", true, d.Find()...)
+	mcptest.Contains(t, d.read(codex), `env_vars = ["REGION", "TOKEN"]`)
+
+	d.write("home/.cursor/mcp.json", `{"mcpServers": {"d": {"command": "d", "env": {"K": "${env:LATER:-x}"}}}}`)
+	shown, _ := d.run("own.yaml", true, d.Find()...)
+	mcptest.Contains(t, shown, "add LATER to env_vars")
+}
