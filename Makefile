@@ -27,9 +27,10 @@ soak:
 	go test $(SOAK_FLAGS) -count=1 -v -timeout 70m ./internal/soak -soak.calls $(SOAK_CALLS) -soak.limit 1h
 
 # URL names another broker to measure beside wfmcp.
+ROWS ?= calls,start,first-call,memory,catalog,sessions
 bench: build
 	go build -o bin/bench ./internal/bench
-	bin/bench -wfmcp bin/wfmcp -url "$(URL)"
+	bin/bench -wfmcp bin/wfmcp -rows $(ROWS) -url "$(URL)"
 
 # The linter "unused" does not know that a go:wasmexport function is called.
 lint:
