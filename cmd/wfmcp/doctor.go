@@ -45,7 +45,7 @@ func doctorCommand(g *globals) *cobra.Command {
 			return printDiagnosis(cmd, checks)
 		},
 	})
-	cmd.Flags().DurationVar(&wait, "wait", 30*time.Second, "how long to wait for servers to answer")
+	cmd.Flags().DurationVar(&wait, "wait", 30*time.Second, "wait this `DURATION` for servers to answer, beside the time that plugins take to compile and compute")
 	return cmd
 }
 

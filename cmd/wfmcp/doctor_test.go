@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -84,6 +86,20 @@ func TestDoctorGivesAFixForEachFailure(t *testing.T) {
 	}
 	setup.Configure(mcptest.Servers{"good": good.Stdio()})
 	setup.Run("doctor", "--wait", mcptest.Patience.String()).OK()
+}
+
+func TestDoctorPassesNoServerThatItHadNoTimeFor(t *testing.T) {
+	t.Parallel()
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or the server would not see the client leave
+		<-r.Context().Done()
+	}))
+	defer silent.Close()
+	servers := mcptest.Servers{}
+	for i := range 33 { // one more than are asked at a time
+		servers[fmt.Sprint("s", i)] = mcptest.Entry{"url": silent.URL}
+	}
+	mcptest.NewSetup(t, servers).Run("doctor", "--wait", "200ms").Fails("33 of")
 }
 
 func TestDoctorChecksTheStateBesideABrokenConfig(t *testing.T) {

@@ -44,7 +44,7 @@ func statusCommand(g *globals) *cobra.Command {
 			return nil
 		}),
 	})
-	cmd.Flags().DurationVar(&wait, "wait", 10*time.Second, "how long to wait for servers to answer")
+	cmd.Flags().DurationVar(&wait, "wait", 10*time.Second, "wait this `DURATION` for servers to answer, beside the time that plugins take to compile and compute")
 	return cmd
 }
 

@@ -35,6 +35,6 @@ func toolsCommand(g *globals) *cobra.Command {
 			})
 		}),
 	})
-	cmd.Flags().DurationVar(&wait, "wait", catalog.Patience, "how long to wait for servers to start, beside the time that plugins take to compile and compute")
+	cmd.Flags().DurationVar(&wait, "wait", catalog.Patience, "wait this `DURATION` for servers to start, beside the time that plugins take to compile and compute")
 	return cmd
 }

@@ -89,7 +89,7 @@ func (a admin) connectionTools() []system.Tool {
 		}, a.refreshCatalog),
 		system.Typed(system.Info{
 			Name: "add_connection", Secret: true,
-			Description: "Store a new connection, encrypted, for every broker on this state folder.",
+			Description: "Store a new connection, encrypted, for every broker on this store.",
 		}, a.addConnection),
 		system.Typed(system.Info{
 			Name: "update_connection", Secret: true, Destructive: true, Idempotent: true,
@@ -149,6 +149,8 @@ func (a admin) connectionStatuses(ctx context.Context, caller *relay.Client, in 
 		}
 		sources = []*catalog.Source{s}
 	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
 	return statusList{Probe(ctx, onBehalf(caller), sources, wait)}, nil
 }
 

@@ -39,20 +39,20 @@ func StatusOf(s *catalog.Source, client *relay.Client) Status {
 	return status
 }
 
-// Probe asks each enabled source for its lists, on its pooled session, and
-// waits so long for the answers. With no patience it starts nothing.
+// Probe asks each enabled source for its lists, on its pooled session, until ctx
+// ends, which stands for so much patience. With none it starts nothing.
 func Probe(ctx context.Context, client *relay.Client, sources []*catalog.Source, patience time.Duration) []Status {
 	const parallel = 32
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	statuses, turns := make([]Status, len(sources)), make(chan struct{}, parallel)
 	var probing sync.WaitGroup
 	for i, s := range sources {
 		turns <- struct{}{}
 		probing.Go(func() {
 			defer func() { <-turns }()
-			if !s.Enabled || ctx.Err() != nil {
-				statuses[i] = StatusOf(s, client)
+			if statuses[i] = StatusOf(s, client); !s.Enabled || patience <= 0 {
+				return
+			} else if ctx.Err() != nil {
+				statuses[i].Error = fmt.Sprintf("no answer within %v, which other servers used up before its turn", patience)
 				return
 			}
 			err := s.Refresh(ctx, client)

@@ -98,13 +98,18 @@ func (a *App) toolRequest(name string, arguments []byte) (*wire.Message, error) 
 type Status = admin.Status
 
 // Statuses asks each enabled connection for its lists, on its pooled session, and
-// waits so long for the answers. With no patience it starts nothing.
-func (a *App) Statuses(ctx context.Context, patience time.Duration) []Status {
+// waits for the answers as awaitLists does. With no patience it starts nothing.
+func (a *App) Statuses(ctx context.Context, patience time.Duration) (statuses []Status) {
 	client := localClient()
 	if patience > 0 {
 		a.awaitPlugins(ctx, client, patience)
 	}
-	return admin.Probe(ctx, client, upstreams(a.broker.Catalog().Sources()), patience)
+	a.patiently(ctx, patience, func(ctx context.Context, limit time.Duration) {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		statuses = admin.Probe(ctx, client, upstreams(a.broker.Catalog().Sources()), patience)
+	})
+	return statuses
 }
 
 // Plugins returns every plugin that the broker can run.

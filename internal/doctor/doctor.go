@@ -103,6 +103,8 @@ func Connection(c config.Connection, s admin.Status) Check {
 		return Fail(Auth, s.ID, problem, "run `wfmcp login "+s.ID+"`")
 	case s.State == "starting" || strings.HasPrefix(problem, "no answer within"):
 		return unexplained("give it longer with --wait 2m, as a first npx or uvx run needs; if it stays silent, check that it is an MCP server")
+	case strings.HasPrefix(problem, "the server did not answer") && s.Stderr == "":
+		return Fail(Handshake, s.ID, problem, "check that it is an MCP server")
 	case c.Transport.Command != "" && s.Stderr == "" && strings.Contains(problem, "; "):
 		return Fail(Command, s.ID, problem, "correct this server's command")
 	case c.Transport.Command != "":
