@@ -33,7 +33,8 @@ func connectCommand(g *globals) *cobra.Command {
 		Long: `Serve on stdio from the one broker that all your clients share.
 
 The first client starts the broker, and it exits when it has had no client for a
-while. --http, --admin, --linger and --log-level apply when this command starts it.`,
+while. --http, --admin, --admin-exec, --linger and --log-level apply when this
+command starts it, and then to all its clients.`,
 		Example: `  wfmcp connect
   wfmcp connect --profile reader
   wfmcp connect --http 127.0.0.1:8080 --admin`,
@@ -62,7 +63,7 @@ while. --http, --admin, --linger and --log-level apply when this command starts 
 	flags.StringVar(&f.wanted.HTTP, "http", "", "have the broker serve HTTP too, on `ADDR`, such as 127.0.0.1:8080")
 	flags.BoolVar(&f.wanted.Admin, "admin", false, "have the broker offer the tools of wf.admin to admins, and with --http the dashboard")
 	flags.BoolVar(&f.wanted.AdminExec, "admin-exec", false, "as --admin, and let them store connections that run commands or read variables and files here")
-	flags.DurationVar(&f.linger, "linger", time.Minute, "how long the broker stays after its last client")
+	flags.DurationVar(&f.linger, "linger", time.Minute, "the `DURATION` for which the broker stays after its last client")
 	flags.BoolVar(&f.asBroker, "as-broker", false, "be the broker")
 	flags.Lookup("as-broker").Hidden = true
 	return cmd
@@ -143,14 +144,5 @@ func (f *connectFlags) serve(cmd *cobra.Command, place daemon.Place) error {
 	}
 	options := f.options(cmd, c)
 	options.Admin, options.AdminExec = f.wanted.Admin, f.wanted.AdminExec
-	broker, err := app.New(ctx, options)
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
-	if err := broker.CheckKey(ctx); err != nil {
-		return err
-	}
-	broker.WatchConfig(ctx)
-	return broker.ServeShared(ctx, server, f.wanted)
+	return serving(ctx, options, func(broker *app.App) error { return broker.ServeShared(ctx, server, f.wanted) })
 }

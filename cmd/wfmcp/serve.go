@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -36,23 +37,16 @@ func serveCommand(g *globals) *cobra.Command {
 			options := g.options(cmd, c)
 			options.Profile, options.Advertise = profile, advertise
 			options.Admin, options.AdminExec = admin || adminExec, adminExec
-			broker, err := app.New(ctx, options)
-			if err != nil {
-				return err
-			}
-			defer broker.Close()
-			if err := broker.CheckKey(ctx); err != nil {
-				return err
-			}
-			broker.WatchConfig(ctx)
-			if address == "" {
-				return broker.ServeStdio(ctx)
-			}
-			listener, err := broker.Listen(ctx, address)
-			if err != nil {
-				return err
-			}
-			return broker.Serve(ctx, listener)
+			return serving(ctx, options, func(broker *app.App) error {
+				if address == "" {
+					return broker.ServeStdio(ctx)
+				}
+				listener, err := broker.Listen(ctx, address)
+				if err != nil {
+					return err
+				}
+				return broker.Serve(ctx, listener)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&address, "http", "", "serve HTTP on `ADDR`, such as 127.0.0.1:8080, instead of stdio")
@@ -61,4 +55,18 @@ func serveCommand(g *globals) *cobra.Command {
 	cmd.Flags().BoolVar(&adminExec, "admin-exec", false, "as --admin, and let them store connections that run commands or read variables and files here")
 	cmd.Flags().StringVar(&profile, "profile", "", "on stdio, serve only what the profile `NAME` allows")
 	return cmd
+}
+
+// serving runs serve with a broker that follows its config.
+func serving(ctx context.Context, options app.Options, serve func(*app.App) error) error {
+	broker, err := app.New(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	if err := broker.CheckKey(ctx); err != nil {
+		return err
+	}
+	broker.WatchConfig(ctx)
+	return serve(broker)
 }
