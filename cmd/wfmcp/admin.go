@@ -21,7 +21,7 @@ func adminCommand(g *globals) *cobra.Command {
 		Use:   "admin [TOOL [JSON]]",
 		Short: "Look into the broker, and change its sources",
 		Long: "List the tools of wf.admin, or run one with a JSON object of arguments, or - to read that from stdin.\n" +
-			"A change reaches the running brokers on the same state folder within a second.",
+			"A change reaches the running brokers on the same store within a second.",
 		Example: `  wfmcp admin
   wfmcp admin list_sources
   wfmcp admin disable_source '{"id":"github.work"}'

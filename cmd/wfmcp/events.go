@@ -25,7 +25,7 @@ func eventsCommand(g *globals) *cobra.Command {
 	)
 	cmd := listing(&cobra.Command{
 		Use:   "events",
-		Short: "Show what the brokers on a state folder have done",
+		Short: "Show what the brokers on a store have done",
 		Long: "Show the latest events, oldest first. In a filter, a last * matches any ending.\n" +
 			"--json prints an array, or with --follow one object a line.",
 		Example: `  wfmcp events --follow

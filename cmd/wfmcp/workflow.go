@@ -195,7 +195,7 @@ func (w workflows) show() *cobra.Command {
 }
 
 func (w workflows) remove() *cobra.Command {
-	return w.command("delete NAME", "Delete every version of a workflow", "delete notes", cobra.ExactArgs(1),
+	return w.command("remove NAME", "Remove every version of a workflow", "remove notes", cobra.ExactArgs(1),
 		func(cmd *cobra.Command, s *workflow.Service, args []string) error {
 			return s.Delete(cmd.Context(), relay.Owner(), args[0])
 		})

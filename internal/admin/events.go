@@ -35,7 +35,7 @@ func (a admin) eventTools() []system.Tool {
 	return []system.Tool{
 		system.Typed(system.Info{
 			Name: "get_broker_events", ReadOnly: true,
-			Description: "Read the history of what the brokers on this state folder have done.",
+			Description: "Read the history of what the brokers on this store have done.",
 		}, a.getEvents),
 		system.Typed(system.Info{
 			Name: "get_sink_statuses", ReadOnly: true,

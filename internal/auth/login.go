@@ -98,7 +98,7 @@ func (a *Account) advance(ctx context.Context, f *flow, export string, p progres
 	if f.Step = reply.Step; f.Step != nil {
 		return nil
 	}
-	a.publish(events.AuthLogin, nil)
+	a.publish(events.AuthLoggedIn, nil)
 	return s.sync(ctx)
 }
 
@@ -162,7 +162,7 @@ func (a *Account) Logout(ctx context.Context) (warning, err error) {
 		return warning, err
 	}
 	if a.LoggedIn() {
-		a.publish(events.AuthLogout, nil)
+		a.publish(events.AuthLoggedOut, nil)
 	}
 	return warning, s.sync(ctx)
 }

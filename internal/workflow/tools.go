@@ -189,7 +189,7 @@ func (s *Service) authoringTools() []system.Tool {
 			func(ctx context.Context, _ relay.Principal, in versioned) (Artifact, error) {
 				return s.Artifact(ctx, in.Name, in.Version)
 			}),
-		tool(system.Info{Name: "delete", Description: "Deletes every version of a workflow that is not deployed.", Destructive: true},
+		tool(system.Info{Name: "remove", Description: "Removes every version of a workflow that is not deployed.", Destructive: true},
 			func(ctx context.Context, p relay.Principal, in named) (named, error) {
 				return in, s.Delete(ctx, p, in.Name)
 			}),

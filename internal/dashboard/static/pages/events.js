@@ -7,12 +7,12 @@ const kept = 200;
 
 const groups = [
   ["", "All kinds"], ["tool_call_*", "Tool calls"],
-  ["tool_call_failed resource_read_failed prompt_get_failed method_failed call_refused session_failed auth_failed run_failed sink_dropped", "Failures"],
-  ["session_*", "Sessions"], ["run_*", "Workflow runs"], ["source_* connection_* tool_changed tool_approved token_* principal_*", "Changes"],
+  ["tool_call_failed resource_read_failed prompt_get_failed method_failed call_refused session_failed auth_failed run_failed config_rejected sink_dropped", "Failures"],
+  ["session_*", "Sessions"], ["run_*", "Workflow runs"], ["config_reloaded source_* connection_* auth_logged_* tool_changed tool_approved token_* principal_*", "Changes"],
 ];
 
 function tone({ kind, payload }) {
-  if (/_(failed|refused|dropped)$/.test(kind) || payload.outcome === "error") return "bad";
+  if (/_(failed|refused|rejected|dropped)$/.test(kind) || payload.outcome === "error") return "bad";
   return kind.endsWith("_completed") ? "good" : /^(tool_changed|run_waiting)$/.test(kind) ? "warn" : "plain";
 }
 

@@ -32,6 +32,6 @@ function draw({ total, buckets, bucket_seconds: step, tools, known_since: known 
 export default function traffic(params, signal) {
   let seconds = params.window ?? "900";
   const view = live(signal, 5000, () => admin("get_call_stats", { window_seconds: Number(seconds) }, signal), draw);
-  return [heading("Traffic", "Tool calls through every broker on this state folder.",
+  return [heading("Traffic", "Tool calls through every broker on this store.",
     select("Time", windows, seconds, (value) => ((seconds = value), view.refresh()))), view];
 }
