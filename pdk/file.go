@@ -1,6 +1,10 @@
 package pdk
 
-import "time"
+import (
+	"time"
+
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
+)
 
 type fileRequest struct {
 	Op     string `json:"op"`
@@ -11,7 +15,7 @@ type fileRequest struct {
 }
 
 func (r fileRequest) do(data []byte, result any) error {
-	_, err := CallHost(hostFile, r, data, result)
+	_, err := abi.Call(abi.File, r, abi.NewBlock(data), result)
 	return err
 }
 
@@ -29,7 +33,7 @@ func ReadFile(path string) ([]byte, error) { return ReadFileAt(path, 0, 0) }
 
 // ReadFileAt returns up to length bytes from offset on, or with length 0 all the rest.
 func ReadFileAt(path string, offset, length int64) ([]byte, error) {
-	return CallHost(hostFile, fileRequest{Op: "read", Path: path, Offset: offset, Length: length}, nil, nil)
+	return abi.Call(abi.File, fileRequest{Op: "read", Path: path, Offset: offset, Length: length}, 0, nil)
 }
 
 // WriteFile makes or replaces a file, and makes the folders that lead to it.

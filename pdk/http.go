@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
 // A Header is an HTTP header. Its methods ignore the case of names, and it
@@ -33,7 +35,8 @@ func (h Header) Set(name, value string) {
 type Request struct {
 	// Method is GET where it is empty.
 	Method string
-	// URL is absolute, or relative to the connection's.
+	// URL is absolute, or relative to the connection's. One that starts with ~/ is
+	// appended to that URL's path and query.
 	URL    string
 	Header Header
 	Body   []byte
@@ -51,12 +54,8 @@ type Response struct {
 // Do sends a request, and follows its redirects. Any status is a Response.
 func Do(r Request) (_ *Response, err error) {
 	response := new(Response)
-	response.Body, err = CallHost(hostHTTP, struct {
-		Method    string `json:"method,omitempty"`
-		URL       string `json:"url"`
-		Headers   Header `json:"headers,omitempty"`
-		TimeoutMS int64  `json:"timeout_ms,omitempty"`
-	}{r.Method, r.URL, r.Header, r.Timeout.Milliseconds()}, r.Body, response)
+	request := abi.HTTPRequest{Method: r.Method, URL: r.URL, Headers: r.Header, TimeoutMS: r.Timeout.Milliseconds()}
+	response.Body, err = abi.Call(abi.HTTP, request, abi.NewBlock(r.Body), response)
 	if err != nil {
 		return nil, err
 	}

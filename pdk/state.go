@@ -3,10 +3,12 @@ package pdk
 import (
 	"encoding/json"
 	"errors"
+
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
 // A Store holds values that outlast instances and restarts. The host keeps
-// those of each plugin and connection apart.
+// those of each plugin, author and connection apart.
 type Store string
 
 const (
@@ -17,11 +19,11 @@ const (
 )
 
 func (s Store) call(op, key string, value []byte) ([]byte, error) {
-	return CallHost(hostState, struct {
+	return abi.Call(abi.State, struct {
 		Store Store  `json:"store"`
 		Op    string `json:"op"`
 		Key   string `json:"key"`
-	}{s, op, key}, value, nil)
+	}{s, op, key}, abi.NewBlock(value), nil)
 }
 
 // Get returns the value under key, and whether there is one.

@@ -70,7 +70,7 @@ type step struct {
 	UserCode string   `json:"user_code,omitempty"`
 	Callback bool     `json:"callback,omitempty"`
 	// Wait is in milliseconds.
-	Wait  int64           `json:"wait,omitempty"`
+	Wait  int64           `json:"wait_ms,omitempty"`
 	Carry json.RawMessage `json:"carry,omitempty"`
 }
 

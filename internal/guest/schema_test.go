@@ -22,13 +22,12 @@ func TestTheSchemaAndTheManualDescribeTheHostFunctions(t *testing.T) {
 	f.Describes("fileInfo", pdk.FileInfo{})
 
 	var names []string
-	for host, kit := range map[Code]pdk.Code{
+	for host, kit := range map[Code]error{
 		Denied: pdk.ErrDenied, Invalid: pdk.ErrInvalid, NotFound: pdk.ErrNotFound, Limit: pdk.ErrLimit,
 		Unreachable: pdk.ErrUnreachable, Unauthorized: pdk.ErrUnauthorized, Failed: pdk.ErrFailed,
 	} {
 		f.Describes("status", Status{Code: host})
-		f.Describes("status", pdk.HostError{Code: kit})
-		equal(t, string(kit), string(host))
+		equal(t, kit.Error(), string(host))
 		names = append(names, "| `"+string(host)+"` |")
 	}
 	for _, function := range new(worker).funcs() {

@@ -29,13 +29,9 @@ type outcome struct {
 	Error        string `json:"error,omitempty"`
 }
 
-type readRequest struct {
-	Format uint64 `json:"format"`
-}
-
 type hmacRequest struct {
 	Key    []byte `json:"key"`
-	Prefix string `json:"prefix"`
+	Prefix string `json:"prefix,omitempty"`
 }
 
 // Funcs are the host functions of sinks. Lines returns the batch under delivery.
@@ -48,10 +44,6 @@ func Funcs(lines func() []byte) []sandbox.Func {
 			}
 			return g.NewBlock(data)
 		}},
-		guest.Func("sink_read", func(_ context.Context, r readRequest, _ []byte) (any, []byte, error) {
-			data, err := format(lines(), r.Format)
-			return nil, data, err
-		}),
 		guest.Func("sink_hmac", func(_ context.Context, r hmacRequest, data []byte) (any, []byte, error) {
 			mac := hmac.New(sha256.New, r.Key)
 			mac.Write([]byte(r.Prefix))
@@ -69,5 +61,5 @@ func format(lines []byte, format uint64) ([]byte, error) {
 	case asArray:
 		return fmt.Appendf(nil, "[%s]", bytes.ReplaceAll(bytes.TrimSuffix(lines, []byte("\n")), []byte("\n"), []byte(","))), nil
 	}
-	return nil, &guest.Status{Code: guest.Invalid, Message: fmt.Sprintf("%d is no format; use 0 for lines or 1 for an array", format)}
+	return nil, fmt.Errorf("%d is no format; use 0 for lines or 1 for an array", format)
 }

@@ -249,7 +249,6 @@ func TestSchemaDescribesTheMessages(t *testing.T) {
 	for name, message := range map[string]any{
 		ExportWrite + ".input":  delivery{ID: "A", Attempt: 1, Count: 1, Size: 1},
 		ExportWrite + ".output": outcome{1, "why"},
-		"sink_read.request":     readRequest{1},
 		"sink_hmac.request":     hmacRequest{[]byte("k"), "p"},
 	} {
 		compiled, err := schema.Compile(wire.Set(wire.Get(document, "$defs", name), []byte("false"), "additionalProperties"))

@@ -19,10 +19,10 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
-var schemes pdk.Registry[*Scheme]
+var schemes abi.Registry[*Scheme]
 
 // Register adds a plugin under the name in its manifest. Call it from an init
 // function. Its setup runs once in each instance.

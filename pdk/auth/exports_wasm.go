@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
 type input struct {
@@ -31,7 +31,7 @@ type wireCredential struct {
 
 type wireStep struct {
 	*Step
-	Wait int64 `json:"wait,omitempty"`
+	Wait int64 `json:"wait_ms,omitempty"`
 }
 
 func outputOf(next Next) (out output) {
@@ -106,7 +106,7 @@ func exportFinish() int32 { return serve((*Scheme).finish) }
 func exportLogout() int32 { return serve((*Scheme).logout) }
 
 func serve(method func(*Scheme, input) (output, error)) int32 {
-	return pdk.Serve(func(in input) (output, error) {
+	return abi.Serve(func(in input) (output, error) {
 		s, err := schemes.Current()
 		if err != nil {
 			return output{}, err

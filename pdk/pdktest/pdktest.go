@@ -26,8 +26,8 @@ import (
 	"time"
 )
 
-// BinaryVariable names the wfmcp binary, where Options does not.
-const BinaryVariable = "WFMCP_BIN"
+// binaryVariable names the wfmcp binary, where Options does not.
+const binaryVariable = "WFMCP_BIN"
 
 // Options say what to run, and in what world. The zero value runs the plugin of
 // the test's own folder, with no config and no network.
@@ -89,9 +89,9 @@ func Start(t testing.TB, o Options) *Plugin {
 }
 
 func start(t testing.TB, o Options) (*Plugin, error) {
-	binary, err := exec.LookPath(cmp.Or(o.Binary, os.Getenv(BinaryVariable), "wfmcp"))
+	binary, err := exec.LookPath(cmp.Or(o.Binary, os.Getenv(binaryVariable), "wfmcp"))
 	if err != nil {
-		return nil, fmt.Errorf("%w; put wfmcp on PATH, or its path in %s", err, BinaryVariable)
+		return nil, fmt.Errorf("%w; put wfmcp on PATH, or its path in %s", err, binaryVariable)
 	}
 	manifest, err := os.ReadFile(filepath.Join(o.Dir, "plugin.json"))
 	if err != nil {

@@ -6,7 +6,4 @@ package sink
 var _ = write
 
 func hostBatch(uint64) uint64     { return 0 }
-func hostRead(_, _ uint64) uint64 { return 0 }
 func hostHMAC(_, _ uint64) uint64 { return 0 }
-func hostFile(_, _ uint64) uint64 { return 0 }
-func hostHTTP(_, _ uint64) uint64 { return 0 }

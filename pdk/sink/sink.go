@@ -6,24 +6,39 @@
 package sink
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"time"
 
 	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
-// A Writer delivers one batch. If it fails, the batch counts as dropped, unless
-// the error comes from [Retry].
-type Writer func(Batch) error
+// A Sink is what a plugin does.
+type Sink struct {
+	// Write delivers one batch. If it fails, the batch counts as dropped, unless
+	// the error comes from [Retry].
+	Write func(Batch) error
+}
 
-var sinks pdk.Registry[Writer]
+var sinks abi.Registry[*Sink]
 
-// Register adds a sink under its manifest's name. Call it from an init function.
-// Setup runs once for each instance, and is the place for [pdk.Config].
-func Register(name string, setup func() (Writer, error)) { sinks.Add(name, setup) }
+// Register adds a sink to the module, under the name in its plugin.json. Call it
+// from an init function. Setup runs once in each instance, before its first call:
+// it reads [pdk.Config] and sets Write.
+func Register(name string, setup func(*Sink) error) {
+	sinks.Add(name, func() (*Sink, error) {
+		s := new(Sink)
+		err := setup(s)
+		if err == nil && s.Write == nil {
+			err = errors.New("its sink has no Write function")
+		}
+		return s, err
+	})
+}
 
-// A Batch is a run of events, oldest first. It is valid until the Writer returns.
+// A Batch is a run of events, oldest first. It is valid until Write returns.
 type Batch struct {
 	// ID is unique, and the same in each attempt.
 	ID string `json:"id"`
@@ -36,7 +51,7 @@ type Batch struct {
 	Dropped int `json:"dropped"`
 }
 
-// An Event is one thing that the broker did.
+// An Event is one thing that the broker did. Later releases may add kinds.
 type Event struct {
 	Time       time.Time       `json:"time"`
 	Kind       string          `json:"kind"`
@@ -55,14 +70,15 @@ const (
 	Array               // one JSON array
 )
 
-// pass calls a host function with the batch as its data.
-func pass(function func(request, data uint64) uint64, f Format, request, result any) ([]byte, error) {
-	return pdk.CallHost(func(request, _ uint64) uint64 { return function(request, hostBatch(uint64(f))) }, request, nil, result)
-}
+// block has the host put the batch where a host function can take it.
+func (f Format) block() abi.Block { return hostBatch(uint64(f)) }
 
 // Bytes copies the batch into the plugin.
 func (Batch) Bytes(f Format) ([]byte, error) {
-	return pdk.CallHost(hostRead, map[string]Format{"format": f}, nil, nil)
+	if data := abi.TakeBlock(f.block()); data != nil {
+		return data, nil
+	}
+	return nil, abi.ErrNoHost // no batch is empty
 }
 
 // Events decodes the batch.
@@ -76,15 +92,16 @@ func (b Batch) Events() (events []Event, err error) {
 
 // AppendTo is [pdk.AppendFile] of the batch's lines, in one write.
 func (Batch) AppendTo(path string) error {
-	_, err := pass(hostFile, Lines, map[string]string{"op": "append", "path": path}, nil)
+	_, err := abi.Call(abi.File, map[string]string{"op": "append", "path": path}, Lines.block(), nil)
 	return err
 }
 
-// Post sends the batch as the body of a POST request. Any status is a Response.
-func (Batch) Post(f Format, url string, header pdk.Header, timeout time.Duration) (_ *pdk.Response, err error) {
+// Post is [pdk.Do] with the batch in place of the request's body. The method is
+// POST where it is empty.
+func (Batch) Post(f Format, r pdk.Request) (_ *pdk.Response, err error) {
 	response := new(pdk.Response)
-	request := map[string]any{"method": "POST", "url": url, "headers": header, "timeout_ms": timeout.Milliseconds()}
-	if response.Body, err = pass(hostHTTP, f, request, response); err != nil {
+	request := abi.HTTPRequest{Method: cmp.Or(r.Method, "POST"), URL: r.URL, Headers: r.Header, TimeoutMS: r.Timeout.Milliseconds()}
+	if response.Body, err = abi.Call(abi.HTTP, request, f.block(), response); err != nil {
 		return nil, err
 	}
 	return response, nil
@@ -92,7 +109,7 @@ func (Batch) Post(f Format, url string, header pdk.Header, timeout time.Duration
 
 // HMAC returns the HMAC-SHA256 of a prefix followed by the batch.
 func (Batch) HMAC(f Format, key []byte, prefix string) ([]byte, error) {
-	return pass(hostHMAC, f, map[string]any{"key": key, "prefix": prefix}, nil)
+	return abi.Call(hostHMAC, map[string]any{"key": key, "prefix": prefix}, f.block(), nil)
 }
 
 type retry struct {
@@ -100,9 +117,14 @@ type retry struct {
 	after time.Duration
 }
 
-// Retry returns the error by which a Writer asks for the same batch again. The
+// Retry returns the error by which Write asks for the same batch again. The
 // host does the waiting, and newer batches queue meanwhile.
-func Retry(after time.Duration, cause error) error { return &retry{cause, after} }
+func Retry(after time.Duration, cause error) error {
+	if cause == nil {
+		cause = errors.New("it asks for a retry")
+	}
+	return &retry{cause, after}
+}
 
 type outcome struct {
 	RetryAfterMS int64  `json:"retry_after_ms,omitempty"`
@@ -111,9 +133,9 @@ type outcome struct {
 
 // write is the body of the export.
 func write(b Batch) (outcome, error) {
-	writer, err := sinks.Current()
+	s, err := sinks.Current()
 	if err == nil {
-		err = writer(b)
+		err = s.Write(b)
 	}
 	if r, ok := errors.AsType[*retry](err); ok {
 		return outcome{max(r.after.Milliseconds(), 1), r.Error()}, nil

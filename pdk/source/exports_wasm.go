@@ -2,7 +2,7 @@
 
 package source
 
-import "github.com/wfmcp/wfmcp/pdk"
+import "github.com/wfmcp/wfmcp/pdk/internal/abi"
 
 //go:wasmimport extism:host/user source_progress
 func hostProgress(request, data uint64) uint64
@@ -26,7 +26,7 @@ func exportRead() int32 { return serve((*Source).read) }
 func exportPrompt() int32 { return serve((*Source).prompt) }
 
 func serve[In any](method func(*Source, In) (any, error)) int32 {
-	return pdk.Serve(func(in In) (any, error) {
+	return abi.Serve(func(in In) (any, error) {
 		s, err := sources.Current()
 		if err != nil {
 			return nil, err

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/schema"
 )
 
 // A Prompt is a prompt as MCP lists it.
@@ -39,11 +39,11 @@ func User(text string) Message { return Message{"user", Text(text)} }
 func Assistant(text string) Message { return Message{"assistant", Text(text)} }
 
 // AddPrompt adds a prompt whose arguments are the fields of In, a struct of
-// strings, with tags as [pdk.Schema] tells.
+// strings, with tags as for [AddTool].
 func AddPrompt[In any](s *Source, name, description string, render func(In) ([]Message, error)) *Prompt {
-	schema := pdk.SchemaOf[In]()
+	input := schema.Of[In]()
 	p := &Prompt{Name: name, Description: description}
-	for _, property := range schema.Properties() {
+	for _, property := range input.Properties() {
 		if property.Type != "string" {
 			panic(fmt.Sprintf("source: the argument %q of the prompt %q must be a string", property.Name, name))
 		}
@@ -51,7 +51,7 @@ func AddPrompt[In any](s *Source, name, description string, render func(In) ([]M
 	}
 	p.render = func(arguments json.RawMessage) (any, error) {
 		var in In
-		if err := schema.Decode(arguments, &in); err != nil {
+		if err := input.Decode(arguments, &in); err != nil {
 			return refusal(codeInvalidParams, "invalid arguments: %v", err), nil
 		}
 		messages, err := render(in)

@@ -21,11 +21,11 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
 // sources belongs to the module, since the host calls its exports with no receiver.
-var sources pdk.Registry[*Source]
+var sources abi.Registry[*Source]
 
 // Register adds a source to the module, under the name in its plugin.json. Call it
 // from an init function. Setup runs once in each instance, before its first call:
@@ -127,7 +127,7 @@ func (s *Source) allTools() ([]*Tool, error) {
 // Changed says that ListTools or ListResources would now return something else.
 // The host lists again when the running call ends, and tells its clients.
 func Changed(list List) {
-	_, _ = pdk.CallHost(hostChanged, listRequest{list}, nil, nil) // it fails only for a List that is none
+	_, _ = abi.Call(hostChanged, listRequest{list}, 0, nil) // it fails only for a List that is none
 }
 
 func gather[T any](fixed []*T, list func() ([]T, error)) ([]*T, error) {
@@ -146,9 +146,9 @@ func gather[T any](fixed []*T, list func() ([]T, error)) ([]*T, error) {
 // asked. Done rises with each report, and total is 0 where it is unknown.
 func Progress(done, total float64, message string) {
 	// A report that goes nowhere is no reason to fail the work.
-	_, _ = pdk.CallHost(hostProgress, struct {
+	_, _ = abi.Call(hostProgress, struct {
 		Progress float64 `json:"progress"`
 		Total    float64 `json:"total,omitempty"`
 		Message  string  `json:"message,omitempty"`
-	}{done, total, message}, nil, nil)
+	}{done, total, message}, 0, nil)
 }

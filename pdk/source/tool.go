@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/schema"
 )
 
 // A Tool is a tool as MCP lists it.
@@ -22,7 +22,7 @@ type Tool struct {
 	Annotations  Annotations     `json:"annotations,omitzero"`
 	Meta         map[string]any  `json:"_meta,omitempty"`
 
-	input, output func() *pdk.Schema // of a typed tool
+	input, output func() *schema.Schema // of a typed tool
 	run           func(Call) (*Result, error)
 }
 
@@ -51,8 +51,18 @@ type Result struct {
 	Meta       map[string]any `json:"_meta,omitempty"`
 }
 
-// AddTool adds a tool whose schemas come from its types, as [pdk.Schema] tells.
+// AddTool adds a tool whose schemas come from its types, as encoding/json treats
+// them.
 // In is a struct or a map, and the arguments are held to it before run sees them.
+//
+// A struct's field is required, unless it is a pointer, has omitempty or omitzero
+// in its json tag, or has a default. A type that contains itself, or decodes
+// itself, takes any JSON at that place. These tags say more, and a malformed one panics:
+//
+//	description:"Who to greet"
+//	enum:"red,green,blue"
+//	default:"10"
+//	min:"1" max:"100"    of a number's value, or a string's or slice's length
 //
 // An Out of type string is the result's text, and a Content or *Result is returned
 // as it is. Any other becomes JSON text, and a struct or map also the structured
@@ -61,14 +71,14 @@ type Result struct {
 // The Tool is returned so that its title and annotations can be set.
 func AddTool[In, Out any](s *Source, name, description string, run func(In) (Out, error)) *Tool {
 	// Schemas are derived when they are needed, so that an instance starts quickly.
-	input := sync.OnceValue(pdk.SchemaOf[In])
-	output := sync.OnceValue(func() *pdk.Schema {
+	input := sync.OnceValue(schema.Of[In])
+	output := sync.OnceValue(func() *schema.Schema {
 		switch reflect.TypeFor[Out]() {
 		case reflect.TypeFor[*Result](), reflect.TypeFor[Result](), reflect.TypeFor[Content]():
 			return nil
 		}
-		if schema := pdk.SchemaOf[Out](); schema.IsObject() {
-			return schema
+		if derived := schema.Of[Out](); derived.IsObject() {
+			return derived
 		}
 		return nil
 	})

@@ -1,6 +1,6 @@
 package transport
 
-// A Kind is the JSON-RPC form of a message.
+// A Kind is the JSON-RPC form of a message. Treat an unknown one as Invalid.
 type Kind int64
 
 // The kinds of message.

@@ -11,7 +11,8 @@ import (
 	"unsafe"
 )
 
-// A Handler carries one upstream session.
+// A Handler carries one upstream session. Neither it nor [StreamHandler] will gain
+// a method: a later kind of event gets an interface of its own, which is optional.
 type Handler interface {
 	// Send passes a message upstream.
 	Send(Outgoing)
@@ -75,7 +76,8 @@ type guest struct {
 
 // Serve handles events until the host ends the instance. It calls open for
 // each new session, which fails if open does. Call it from the module's
-// wfmcp_transport export.
+// wfmcp_transport export. The module exports the marker wfmcp_abi_v1 as well, unless
+// it also holds a plugin of another kind, whose package does that.
 func Serve(open func(*Session) (Handler, error)) {
 	g := &guest{in: make([]byte, 0, 1024), out: make([]byte, 1024), open: open}
 	e := &g.event

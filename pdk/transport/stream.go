@@ -26,7 +26,7 @@ type Incoming struct {
 	Named bool
 }
 
-// An Ending says how a stream ended.
+// An Ending says how a stream ended. Treat an unknown one as Broken.
 type Ending int64
 
 const (

@@ -5,7 +5,7 @@ package wrapper
 import (
 	"encoding/json"
 
-	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
 // contentSchema describes the output of a tool that gives no structured content.
@@ -67,7 +67,7 @@ func (w *Wrapper) output(in outputCall) (_ any, err error) {
 }
 
 func serve[In any](method func(*Wrapper, In) (any, error)) int32 {
-	return pdk.Serve(func(in In) (any, error) {
+	return abi.Serve(func(in In) (any, error) {
 		w, err := wrappers.Current()
 		if err != nil {
 			return nil, err

@@ -16,7 +16,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/wfmcp/wfmcp/pdk"
+	"github.com/wfmcp/wfmcp/pdk/internal/abi"
 )
 
 // The outcomes that a step has unless its wrapper changes them.
@@ -26,7 +26,7 @@ const (
 )
 
 // wrappers belongs to the module, since the host calls its exports with no receiver.
-var wrappers pdk.Registry[*Wrapper]
+var wrappers abi.Registry[*Wrapper]
 
 // Register adds a wrapper to the module, under the name in its plugin.json. Call
 // it from an init function. Setup runs once in each instance, before its first call.

@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	sink.Register("file", file.New)
-	sink.Register("webhook", webhook.New)
+	sink.Register("file", file.Setup)
+	sink.Register("webhook", webhook.Setup)
 }
 
 // main never runs: the host calls the exports.

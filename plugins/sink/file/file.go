@@ -31,10 +31,11 @@ type log struct {
 	Keep     int    `json:"keep"`
 }
 
-// New returns the sink that the config describes.
-func New() (sink.Writer, error) {
+// Setup makes the sink that the config describes.
+func Setup(s *sink.Sink) error {
 	l := &log{Name: "events.jsonl", MaxBytes: 100 << 20, Keep: 10}
-	return l.write, pdk.Config(l)
+	s.Write = l.write
+	return pdk.Config(l)
 }
 
 func (l *log) path(name string) string { return l.Dir + "/" + name }

@@ -25,8 +25,8 @@ type hook struct {
 	key []byte
 }
 
-// New returns the sink that the config describes.
-func New() (sink.Writer, error) {
+// Setup makes the sink that the config describes.
+func Setup(s *sink.Sink) error {
 	h := &hook{Attempts: 8, RetryMS: 500, TimeoutMS: 10_000}
 	err := pdk.Config(h)
 	h.key = []byte(h.Secret)
@@ -35,7 +35,8 @@ func New() (sink.Writer, error) {
 			err = errors.New("a secret that starts with whsec_ must go on in base64")
 		}
 	}
-	return h.write, err
+	s.Write = h.write
+	return err
 }
 
 func (h *hook) write(b sink.Batch) error {
@@ -78,7 +79,7 @@ func (h *hook) post(b sink.Batch) (*pdk.Response, error) {
 	header.Set("Webhook-Id", b.ID)
 	header.Set("Webhook-Timestamp", now)
 	header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac))
-	return b.Post(sink.Array, h.URL, header, time.Duration(h.TimeoutMS)*time.Millisecond)
+	return b.Post(sink.Array, pdk.Request{URL: h.URL, Header: header, Timeout: time.Duration(h.TimeoutMS) * time.Millisecond})
 }
 
 // retryAfter reads seconds or a date, and returns no wait for anything else.

@@ -7,11 +7,11 @@ package main
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/wfmcp/wfmcp/pdk"
 	"github.com/wfmcp/wfmcp/pdk/source"
@@ -95,8 +95,10 @@ func setup(s *source.Source) error {
 
 // coded shows which kind of failure the host reported.
 func coded(err error) error {
-	if failure, ok := errors.AsType[*pdk.HostError](err); ok {
-		return fmt.Errorf("[%s] %w", string(failure.Code), err)
+	for _, code := range []error{pdk.ErrDenied, pdk.ErrInvalid, pdk.ErrNotFound, pdk.ErrLimit, pdk.ErrUnreachable, pdk.ErrUnauthorized, pdk.ErrFailed} {
+		if errors.Is(err, code) {
+			return fmt.Errorf("[%v] %w", code, err)
+		}
 	}
 	return err
 }
@@ -219,5 +221,23 @@ func misbehave(in struct{ How string }) (string, error) {
 //
 //go:wasmexport raw
 func raw() int32 {
-	return pdk.Serve(func(in json.RawMessage) (json.RawMessage, error) { return in, nil })
+	size := inputLength()
+	data := make([]byte, size+1)
+	pinned = &data[0]
+	address := uint64(uintptr(unsafe.Pointer(pinned)))
+	blockRead(inputOffset(), address, size)
+	outputSet(blockNew(address, size), size)
+	return 0
 }
+
+// pinned keeps a buffer on the heap, where it does not move.
+var pinned *byte
+
+//go:wasmimport extism:host/env input_offset
+func inputOffset() uint64
+
+//go:wasmimport extism:host/env input_length
+func inputLength() uint64
+
+//go:wasmimport extism:host/env output_set
+func outputSet(offset, length uint64)

@@ -1,4 +1,6 @@
-package pdk
+// Package schema derives JSON Schemas from Go types, and holds JSON to them.
+// The comment of source.AddTool has the rules.
+package schema
 
 import (
 	"cmp"
@@ -13,16 +15,6 @@ import (
 )
 
 // A Schema is the JSON Schema of a Go type, as encoding/json treats that type.
-//
-// A struct's field is required, unless it is a pointer, has omitempty or omitzero
-// in its json tag, or has a default. These tags say more:
-//
-//	description:"Who to greet"
-//	enum:"red,green,blue"
-//	default:"10"
-//	min:"1" max:"100"    of a number's value, or a string's or slice's length
-//
-// A type that contains itself, or decodes itself, takes any JSON at that place.
 type Schema struct {
 	goType      reflect.Type
 	direct      bool   // the Go value can be set without encoding/json
@@ -46,9 +38,9 @@ type field struct {
 	schema   *Schema
 }
 
-// SchemaOf derives T's schema. It panics for a malformed tag, and for a type that
+// Of derives T's schema. It panics for a malformed tag, and for a type that
 // JSON cannot hold.
-func SchemaOf[T any]() *Schema {
+func Of[T any]() *Schema {
 	s := derive(reflect.TypeFor[T](), nil)
 	s.nullable = false
 	return s

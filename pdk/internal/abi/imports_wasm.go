@@ -1,6 +1,6 @@
 //go:build wasip1
 
-package pdk
+package abi
 
 import (
 	"fmt"
@@ -9,16 +9,16 @@ import (
 )
 
 //go:wasmexport wfmcp_abi_v1
-func abi() {}
+func marker() {}
 
 //go:wasmimport extism:host/user http
-func hostHTTP(request, data uint64) uint64
+func HTTP(request, data uint64) uint64
 
 //go:wasmimport extism:host/user state
-func hostState(request, data uint64) uint64
+func State(request, data uint64) uint64
 
 //go:wasmimport extism:host/user file
-func hostFile(request, data uint64) uint64
+func File(request, data uint64) uint64
 
 //go:wasmimport extism:host/user block_new
 func blockNew(address, length uint64) uint64
@@ -67,7 +67,7 @@ func address(data []byte) uint64 {
 
 var pinned *byte
 
-func newBlock(data []byte) uint64 {
+func NewBlock(data []byte) uint64 {
 	if len(data) == 0 {
 		return 0
 	}
@@ -77,8 +77,8 @@ func newBlock(data []byte) uint64 {
 	return offset
 }
 
-// takeBlock returns a block's bytes, and frees it.
-func takeBlock(offset uint64) []byte {
+// TakeBlock returns a block's bytes, and frees it.
+func TakeBlock(offset uint64) []byte {
 	if offset == 0 {
 		return nil
 	}
@@ -89,21 +89,21 @@ func takeBlock(offset uint64) []byte {
 	return data
 }
 
-func input() []byte             { return takeBlock(inputOffset()) }
-func setOutput(data []byte)     { outputSet(newBlock(data), uint64(len(data))) }
-func setError(text string)      { errorSet(newBlock([]byte(text))) }
-func setting(key string) []byte { return takeBlock(configGet(newBlock([]byte(key)))) }
+func input() []byte             { return TakeBlock(inputOffset()) }
+func setOutput(data []byte)     { outputSet(NewBlock(data), uint64(len(data))) }
+func setError(text string)      { errorSet(NewBlock([]byte(text))) }
+func Setting(key string) []byte { return TakeBlock(configGet(NewBlock([]byte(key)))) }
 
-func logf(l level, format string, args ...any) {
+func Logf(l Level, format string, args ...any) {
 	if int32(l) < logLevel() {
 		return
 	}
-	switch text := newBlock(fmt.Appendf(nil, format, args...)); l {
-	case levelDebug:
+	switch text := NewBlock(fmt.Appendf(nil, format, args...)); l {
+	case Debug:
 		logDebug(text)
-	case levelInfo:
+	case Info:
 		logInfo(text)
-	case levelWarn:
+	case Warn:
 		logWarn(text)
 	default:
 		logError(text)

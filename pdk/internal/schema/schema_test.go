@@ -1,24 +1,20 @@
-package pdk_test
+package schema
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/wfmcp/wfmcp/pdk"
 )
 
-func ExampleSchemaOf() {
+func ExampleOf() {
 	type search struct {
 		Query string `json:"query" description:"What to look for"`
 		Limit int    `json:"limit" default:"10" max:"100"`
 	}
-	schema := pdk.SchemaOf[search]()
+	schema := Of[search]()
 	text, _ := json.Marshal(schema)
 	fmt.Println(string(text))
 
@@ -58,16 +54,16 @@ type everything struct {
 }
 
 func TestSchemas(t *testing.T) {
-	for want, schema := range map[string]*pdk.Schema{
-		`{"type":"string","format":"date-time"}`:       pdk.SchemaOf[time.Time](),
-		`{"type":"string","contentEncoding":"base64"}`: pdk.SchemaOf[[]byte](),
-		`{"type":"string"}`:                            pdk.SchemaOf[netip.Addr](),
-		`{}`:                                           pdk.SchemaOf[json.RawMessage](),
-		`{"type":"array","items":{"type":["integer","null"],"minimum":0}}`:                                                                              pdk.SchemaOf[[]*uint](),
-		`{"type":"object","additionalProperties":{"type":"number"}}`:                                                                                    pdk.SchemaOf[map[string]float64](),
-		`{"type":"object","properties":{},"additionalProperties":false}`:                                                                                pdk.SchemaOf[*struct{ hidden int }](),
-		`{"type":"object","properties":{"name":{"type":"string"},"kids":{"type":"array","items":{}}},"required":["name"],"additionalProperties":false}`: pdk.SchemaOf[tree](),
-		`{"type":"object","properties":{"N":{"type":"string"},"E":{"type":["string","null"],"enum":["a",null]}},"required":["N"],"additionalProperties":false}`: pdk.SchemaOf[struct {
+	for want, schema := range map[string]*Schema{
+		`{"type":"string","format":"date-time"}`:       Of[time.Time](),
+		`{"type":"string","contentEncoding":"base64"}`: Of[[]byte](),
+		`{"type":"string"}`:                            Of[netip.Addr](),
+		`{}`:                                           Of[json.RawMessage](),
+		`{"type":"array","items":{"type":["integer","null"],"minimum":0}}`:                                                                              Of[[]*uint](),
+		`{"type":"object","additionalProperties":{"type":"number"}}`:                                                                                    Of[map[string]float64](),
+		`{"type":"object","properties":{},"additionalProperties":false}`:                                                                                Of[*struct{ hidden int }](),
+		`{"type":"object","properties":{"name":{"type":"string"},"kids":{"type":"array","items":{}}},"required":["name"],"additionalProperties":false}`: Of[tree](),
+		`{"type":"object","properties":{"N":{"type":"string"},"E":{"type":["string","null"],"enum":["a",null]}},"required":["N"],"additionalProperties":false}`: Of[struct {
 			N int     `json:",string"`
 			E *string `enum:"a"`
 		}](),
@@ -101,7 +97,7 @@ func decodings() map[string]string {
 }
 
 func TestDecode(t *testing.T) {
-	schema := pdk.SchemaOf[everything]()
+	schema := Of[everything]()
 	for input, want := range decodings() {
 		var v everything
 		err := schema.Decode([]byte(input), &v)
@@ -122,7 +118,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Add(`{"tags":["z"],"tags":[]}`)
 	f.Add(`{"tree":{"name":"a","kids":[]},"scores":{"a":1},"tree":{"name":"b"},"name":"x","name":null}`)
-	schema := pdk.SchemaOf[everything]()
+	schema := Of[everything]()
 	f.Fuzz(func(t *testing.T, input string) {
 		var v everything
 		if schema.Decode([]byte(input), &v) != nil {
@@ -140,16 +136,7 @@ func TestAMalformedTagPanics(t *testing.T) {
 			t.Errorf("got %s", text)
 		}
 	}()
-	pdk.SchemaOf[struct {
+	Of[struct {
 		N int `default:"many"`
 	}]()
-}
-
-func TestOutsideTheSandboxTheHostFails(t *testing.T) {
-	if _, err := pdk.ReadFile("schema.go"); !errors.Is(err, pdk.ErrFailed) || !strings.Contains(err.Error(), "pdktest") {
-		t.Errorf("got %v", err)
-	}
-	if absent := error(&pdk.HostError{Code: pdk.ErrNotFound}); !errors.Is(absent, fs.ErrNotExist) || errors.Is(absent, pdk.ErrDenied) {
-		t.Error("a missing file is not recognised")
-	}
 }
