@@ -3,9 +3,11 @@ package bundle
 import (
 	"bytes"
 	"crypto/ed25519"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -52,19 +54,36 @@ func mendChecksums(file []byte) []byte {
 	return file
 }
 
+// patch applies edits, each of which is an offset in two bytes, how many bytes to take
+// out there, how many to put in, and those. The fuzzer is given edits and not files,
+// since it would spend nearly all of its time in trying to shorten a file.
+func patch(data, edits []byte) []byte {
+	data = bytes.Clone(data)
+	for len(edits) >= 4 {
+		from := int(binary.BigEndian.Uint16(edits)) % (len(data) + 1)
+		to, end := min(from+int(edits[2]), len(data)), min(4+int(edits[3]), len(edits))
+		data, edits = slices.Replace(data, from, to, edits[4:end]...), edits[end:]
+	}
+	return data
+}
+
 // FuzzParse changes the archive.
 func FuzzParse(f *testing.F) {
 	key, _ := testKey(1)
 	good := pack(f, key, source("one", "1.0.0", plugin.Grants{KeyValue: true}))
 	unsigned := pack(f, nil, source("one", "1.0.0", plugin.Grants{}), source("two", "1.0.0", plugin.Grants{}))
-	for _, file := range [][]byte{good.file, unsigned.file, unsigned.file[:1024]} {
-		f.Add(file, false)
-		f.Add(file, true)
+	files := [][]byte{good.file, unsigned.file}
+	for i := range uint8(len(files)) {
+		// Nothing; the first header's name, size and type; the manifest; the second header; padding.
+		for _, edits := range []string{"", "\x00\x0c\x01\x01a", "\x00\x84\x01\x017", "\x00\x9c\x01\x01x", "\x02\x0a\x01\x012", "\x04\x9c\x01\x01L", "\x0b\xf0\x01\x01a"} {
+			f.Add(i, true, []byte(edits))
+		}
 	}
 	if !bytes.Equal(mendChecksums(good.file), good.file) {
 		f.Fatal("mending spoils a good file")
 	}
-	f.Fuzz(func(t *testing.T, file []byte, mend bool) {
+	f.Fuzz(func(t *testing.T, which uint8, mend bool, edits []byte) {
+		file := patch(files[int(which)%len(files)], edits)
 		if mend {
 			file = mendChecksums(file)
 		}
@@ -88,22 +107,28 @@ func FuzzContents(f *testing.F) {
 		"config_schema":{"properties":{"a":{"$ref":"#/$defs/b"}},"$defs":{"b":{"pattern":"^a+$"}}},
 		"capabilities":{"http":{"discovery":true,"allow":["https://a.test:1"]},"file":{"read":{"allow":["/a"],"settings":["b"]}},
 		"secret":true,"env":{"allow":["A"]}}},` + module + `}`
-	packed := zstd.EncodeTo(nil, tinyModule("a note, a note, a note and a note"))
-	f.Add(`{"format":1,"name":"kit","version":"1.0.0","plugins":[`+plain+`]}`, packed)
-	f.Add(`{"format":1,"name":"kit","version":"1.0.0","plugins":[`+plain+`,`+rich+`]}`, bytes.Repeat(packed, 2))
-	f.Add(`{"format":1,"name":"kit","version":"1.0.0","signer":"@K","plugins":[`+plain+`]}`, zstd.EncodeTo(nil, make([]byte, 1000)))
+	const head = `{"format":1,"name":"kit","version":"1.0.0",`
+	templates := []string{head + `"plugins":[` + plain + `]}`, head + `"signer":"@K","plugins":[` + plain + `]}`, head + `"plugins":[` + plain + `,` + rich + `]}`}
+	small := zstd.EncodeTo(nil, tinyModule("a note"))
+	frames := [][]byte{small, bytes.Repeat(small, 2), zstd.EncodeTo(nil, []byte(rich+plain))}
+	for i := range uint8(len(templates)) {
+		f.Add(i, []byte{}, i, []byte{})
+		f.Add(i, []byte("\x00\x15\x01\x01a"), i, []byte{})
+		f.Add(i, []byte{}, i, []byte("\x00\x14\x01\x01a"))
+	}
 
 	key, signer := testKey(1)
 	decoder := must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow)))
 	f.Cleanup(decoder.Close)
-	f.Fuzz(func(t *testing.T, template string, packed []byte) {
+	f.Fuzz(func(t *testing.T, template uint8, manifestEdits []byte, frame uint8, frameEdits []byte) {
+		manifest := patch([]byte(templates[int(template)%len(templates)]), manifestEdits)
+		packed := patch(frames[int(frame)%len(frames)], frameEdits)
 		var module []byte
 		if decoder.Reset(bytes.NewReader(packed)) == nil {
 			module, _ = io.ReadAll(io.LimitReader(decoder, 1<<16)) // Parse must refuse what breaks off
 		}
-		manifest := []byte(template)
-		for mark, value := range map[string]any{"@D": plugin.DigestOf(module), "@N": len(module), "@P": plugin.DigestOf(packed), "@K": signer} {
-			manifest = bytes.ReplaceAll(manifest, []byte(mark), fmt.Append(nil, value))
+		for _, mark := range [][2]string{{"@D", plugin.DigestOf(module)}, {"@N", fmt.Sprint(len(module))}, {"@P", plugin.DigestOf(packed)}, {"@K", string(signer)}} {
+			manifest = bytes.ReplaceAll(manifest, []byte(mark[0]), []byte(mark[1]))
 		}
 		var m Manifest
 		valid := json.Unmarshal(manifest, &m) == nil
@@ -120,6 +145,8 @@ func FuzzContents(f *testing.F) {
 		}
 		if b, err := Parse(file); err == nil {
 			checkAccepted(t, b)
+		} else if len(manifestEdits)+len(frameEdits) == 0 {
+			t.Fatal(err)
 		}
 	})
 }
