@@ -49,7 +49,7 @@ func (a *App) Handler() http.Handler {
 	mux.Handle("/mcp/{$}", a.admitted(merged))
 	mux.Handle("/mcp/c/{id}", a.admitted(func(w http.ResponseWriter, r *http.Request, principal relay.Principal) {
 		route, err := a.broker.Merged().Direct(principal, r.PathValue("id"))
-		if err != nil {
+		if err != nil && !a.frontend.Continues(r) {
 			frontend.Refuse(w, http.StatusNotFound, err.Error())
 			return
 		}

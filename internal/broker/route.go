@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/catalog"
 	"github.com/wfmcp/wfmcp/internal/policy"
@@ -39,12 +40,15 @@ func (b *Broker) Planner() Route { return Route{broker: b, audience: planners} }
 func (b *Broker) Admin() Route { return Route{broker: b, audience: operators} }
 
 // Direct narrows the route to one source, with its names unchanged. A source
-// that the principal may not see is an unknown one.
+// that the principal may not see is an unknown one. Beside an error comes the
+// route that the source had, on which only calls under way can go on.
 func (r Route) Direct(principal relay.Principal, id string) (Route, error) {
 	r.only = id
 	s, err := r.source(principal)
 	if err == nil {
 		r.only = s.ID
+	} else if !strings.Contains(id, ".") {
+		r.only += ".default"
 	}
 	return r, err
 }

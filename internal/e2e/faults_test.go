@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"io"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -24,6 +25,28 @@ func TestReloadSparesACallThatWaitsToStart(t *testing.T) {
 	c.Request("ping", "").OK()
 	e.reload(servers{"a": entry.Set("env", object{"MODE": "new"})})
 	equal(t, "the call", pending.Wait().Text(), "1")
+}
+
+func TestCallsOnARemovedConnectionsRouteCanBeAnsweredAndCancelled(t *testing.T) {
+	t.Parallel()
+	up := mcptest.NewUpstream(t, legacy)
+	calls := holding(up)
+	e := embed(t, servers{"a": up.HTTP()})
+	old := mcptest.Dial(t, e.url+onDirect, options{Capabilities: interactive})
+	stateless := mcptest.Dial(t, e.url+onDirect, options{Version: modern, Capabilities: interactive})
+	asking, question := start(old, "ask", askForm), old.Await("elicitation/create")
+	waiting, call := start(old, "hold", ""), mcptest.Receive(t, "the call", calls)
+	parked := stateless.Call("ask", askForm).OK()
+
+	e.reload(nil)
+	equal(t, "a new call", old.Call("echo", "").Status, http.StatusNotFound)
+	old.Reply(question, accepted)
+	equal(t, "the legacy answer", asking.Wait().Text(), accepted)
+	waiting.Cancel()
+	mcptest.Receive(t, "the cancellation", call.Done())
+	retry := `{"name":"ask","arguments":` + askForm + `,"requestState":` + parked.Get("requestState").Raw +
+		`,"inputResponses":{` + parked.Get("inputRequests.@keys.0").Raw + `:` + accepted + `}}`
+	equal(t, "the modern answer", stateless.Request("tools/call", retry).Text(), accepted)
 }
 
 func TestReplacedSessionSeesItsTasksThrough(t *testing.T) {

@@ -69,6 +69,16 @@ func (s *Server) TurnAway(w http.ResponseWriter, r *http.Request, principal rela
 	return true
 }
 
+// Continues reports whether a request can only belong to a call under way, as an
+// answer or a cancellation does, or ends a session.
+func (s *Server) Continues(r *http.Request) bool {
+	m := s.Peek(r)
+	if SessionID(r) == "" {
+		return m != nil && wire.Get(m.Params(), "requestState") != nil
+	}
+	return r.Method == http.MethodDelete || m != nil && m.Kind != wire.Request && followsUp(s.Parser, m)
+}
+
 func followsUp(parser wire.Parser, m *wire.Message) bool {
 	if m.Kind == wire.Batch {
 		return !slices.ContainsFunc(parser.Elements(m, maxBatch), func(m *wire.Message) bool { return !followsUp(parser, m) })
