@@ -76,8 +76,12 @@ func (s *Session) foreignTask(client *relay.Client, id string) bool {
 			return true
 		}
 	}
-	// A modern task may outlive its session, and cannot be listed.
-	return !s.server.Modern() && (s.several && !s.Private() || client.Principal.Limited())
+	// A modern task may outlive its session, or be another replica's. It cannot be
+	// listed, and only a modern client is given one.
+	if s.server.Modern() {
+		return !client.Modern()
+	}
+	return s.several && !s.Private() || client.Principal.Limited()
 }
 
 // guardTasks keeps a client to its own tasks. It returns nil once it has replied.

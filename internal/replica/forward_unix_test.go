@@ -302,3 +302,17 @@ func BenchmarkCall(b *testing.B) {
 		})
 	}
 }
+
+// A legacy client brings no seal, and only the task's own replica knows whose it is.
+func TestALegacyClientCannotReachAModernTask(t *testing.T) {
+	t.Parallel()
+	up := mcptest.NewUpstream(t, modern)
+	stateful(up)
+	f := newFleet(t, pgtest.URL(t), 2, servers{"a": up.HTTP()})
+	ann, bob := f.token("ann"), f.token("bob")
+	owner := f.start().replicas[0].Connect("/mcp/c/a", options{Version: modern, Header: ann, Capabilities: `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`})
+	bare := strings.SplitN(owner.Call("slow", "").OK().Get("taskId").Str, ".", 3)[2]
+	for _, m := range f.replicas {
+		m.Connect("/mcp/c/a", options{Version: legacy, Header: bob}).Request("tasks/cancel", `{"taskId":"`+bare+`"}`).Fails(-32602, "task not found")
+	}
+}
