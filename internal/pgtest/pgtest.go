@@ -91,6 +91,13 @@ func (s *Server) Stop(t testing.TB) {
 	check(t, s.run("pg_ctl", "stop", "--mode=fast"))
 }
 
+// Refuse turns new sessions away, as a server does that starts or stops, and stops
+// it once the present ones have ended.
+func (s *Server) Refuse(t testing.TB) {
+	t.Helper()
+	check(t, s.run("pg_ctl", "stop", "--mode=smart", "--no-wait"))
+}
+
 // Crash ends the server without a checkpoint, so that it recovers when started.
 func (s *Server) Crash(t testing.TB) {
 	t.Helper()

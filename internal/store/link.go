@@ -19,6 +19,8 @@ const (
 	heartbeat     = time.Second
 	heartbeatWait = 3 * time.Second
 	redialPause   = 200 * time.Millisecond
+
+	cannotConnectNow = "57P03"
 )
 
 // A link is the connection to PostgreSQL that listens for changes and follows the
@@ -91,9 +93,9 @@ func (l *link) keep(ctx context.Context, conn *pgx.Conn) {
 				break
 			}
 			// A server that turns this connection away may yet take the others, whose
-			// errors then say what is wrong.
-			if _, answers := errors.AsType[*pgconn.PgError](err); answers {
-				l.setAway(false)
+			// errors then say what is wrong. One that is starting or stopping takes none.
+			if refused, answers := errors.AsType[*pgconn.PgError](err); ctx.Err() == nil {
+				l.setAway(!answers || refused.Code == cannotConnectNow)
 			}
 			select {
 			case <-ctx.Done():

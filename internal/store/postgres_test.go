@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -9,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/wfmcp/wfmcp/internal/mcptest"
 	"github.com/wfmcp/wfmcp/internal/pgtest"
@@ -98,6 +101,35 @@ func TestASilentServerIsGivenUpAndCaughtUpWith(t *testing.T) {
 	same(t, batches(s, 0, false), []int64{1})
 	same(t, s.Returned().Before(silent), false)
 	same(t, must(s.LeaseAccount(ctx, "a", "one who would not let the holder extend it", time.Minute)), false)
+}
+
+// Were it not, the leases that nobody can renew would lapse during a long recovery.
+func TestAServerThatIsStartingOrStoppingIsAway(t *testing.T) {
+	t.Parallel()
+	ctx, server := t.Context(), pgtest.New(t)
+	address := server.URL(t)
+	last := must(pgx.Connect(ctx, address))
+	defer last.Close(ctx)
+	config, dials := must(parseURL(address)).ConnConfig, make(chan struct{}, 1)
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		signal(dials)
+		return dial(ctx, network, address)
+	}
+	l := must(openLink(ctx, config, func(bool) {}))
+	defer l.close()
+
+	server.Refuse(t)
+	mcptest.Eventually(t, "new sessions to be refused", func() bool {
+		conn, err := pgx.Connect(ctx, address)
+		return err != nil || conn.Close(ctx) != nil
+	})
+	must(last.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'wfmcp'`))
+	for range 3 { // the first, one that is refused, and the next
+		mcptest.Receive(t, "a dial", dials)
+	}
+	refused := l.now()
+	same(t, l.returned().Before(refused), false)
 }
 
 func TestLeasesFollowTheServersClock(t *testing.T) {
