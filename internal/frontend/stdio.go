@@ -24,11 +24,32 @@ type lines struct{ outbox *wire.Outbox }
 
 func (l lines) push(m *wire.Message) bool { return l.outbox.Send(m, room(m, maxBacklog)) == nil }
 
-// finish needs no limit: no more requests are read while the client is behind.
+// finish needs no limit for small replies: no more requests are read while the
+// client is behind. The reading loop learns of a write that has failed.
 func (l lines) finish(m *wire.Message) {
-	if m != nil {
-		_ = l.outbox.Send(m, 0) // the reading loop learns of a failure
+	if m == nil {
+		return
 	}
+	if m.Len() > smallBody {
+		if !errors.Is(l.outbox.Send(m, maxOwed), wire.ErrFull) {
+			return
+		}
+		m = dropped(m)
+	}
+	_ = l.outbox.Send(m, 0)
+}
+
+// dropped returns the error that stands for a reply, or the batch of them.
+func dropped(reply *wire.Message) *wire.Message {
+	if reply.Kind != wire.Batch {
+		return wire.NewError(reply.ID(), wire.Errorf(wire.InternalError,
+			"the request has run, but its reply was dropped: %d MiB of earlier ones wait for this client to read them", maxOwed>>20))
+	}
+	var all [][]byte
+	for _, m := range (wire.Parser{Lenient: true}).Elements(reply, maxBatch) {
+		all = append(all, dropped(m).Bytes())
+	}
+	return wire.Trusted(wire.Array(all))
 }
 
 // ServeStream serves one client, a message a line, until its input or ctx ends.
