@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,20 +26,7 @@ func adminCommand(g *globals) *cobra.Command {
   wfmcp admin disable_source '{"id":"github.work"}'
   wfmcp admin add_connection '{"id":"docs","definition":{"url":"https://example.com/mcp"}}'`,
 		Args: cobra.MaximumNArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := g.load(configOptional)
-			if err != nil {
-				return err
-			}
-			options := g.options(cmd, c)
-			options.LogLevel, options.AdminExec = cmp.Or(options.LogLevel, "error"), true
-			broker, err := app.New(cmd.Context(), options)
-			if err != nil {
-				return err
-			}
-			defer broker.Close()
-			return runAdminTool(cmd, broker, args)
-		},
+		RunE: g.run(configOptional, runAdminTool, func(o *app.Options) { o.AdminExec = true }),
 	})
 }
 

@@ -68,7 +68,7 @@ func (g *globals) options(cmd *cobra.Command, c *config.Config) app.Options {
 
 // run returns the body of a command that uses a broker for a moment. Such a
 // command reports failures itself, so the log keeps to errors.
-func (g *globals) run(needed need, body func(*cobra.Command, *app.App, []string) error) func(*cobra.Command, []string) error {
+func (g *globals) run(needed need, body func(*cobra.Command, *app.App, []string) error, adjust ...func(*app.Options)) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := g.load(needed)
 		if err != nil {
@@ -79,6 +79,9 @@ func (g *globals) run(needed need, body func(*cobra.Command, *app.App, []string)
 		}
 		options := g.options(cmd, c)
 		options.LogLevel = cmp.Or(options.LogLevel, "error")
+		for _, change := range adjust {
+			change(&options)
+		}
 		broker, err := app.New(cmd.Context(), options)
 		if err != nil {
 			return err
