@@ -62,7 +62,7 @@ func (l *loader) serverGroups() (groups []group) {
 	add(zed, l.root, "context_servers")
 
 	for _, n := range elsewhere {
-		l.warn(n, "this project's servers are used only when wfmcp starts in its folder")
+		l.warn(n, "passed over: a project's servers are read only when the command runs in its folder")
 	}
 	if groups != nil {
 		return groups
