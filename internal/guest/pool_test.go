@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -220,6 +221,35 @@ func TestFiles(t *testing.T) {
 	mcptest.Contains(t, file("read", "b"), "[limit]", "read it in parts")
 	equal(t, file("remove", "b"), "")
 	mcptest.Contains(t, file("remove", "b"), "[not_found]")
+}
+
+func TestFilesAreBoundedInAll(t *testing.T) {
+	dir, disk := t.TempDir(), &Disk{Limit: 10}
+	o := Options{Disk: disk, Config: json.RawMessage(mcptest.JSON(mcptest.Object{"write": dir}))}
+	one, two := probe(t, o), probe(t, o)
+	file := func(p *Pool, op, name, text string) string {
+		return run(t.Context(), p, nil, "file", mcptest.Object{"op": op, "path": filepath.Join(dir, name), "text": text, "to": filepath.Join(dir, text)})
+	}
+	equal(t, file(one, "write", "sub/a", "123456"), "")
+	mcptest.Contains(t, file(two, "write", "b", "12345"), "[limit]", "limits.plugin_disk")
+	mcptest.Contains(t, file(two, "stat", "b", ""), "[not_found]")
+	equal(t, file(one, "write", "sub/a", "12345678"), "")
+	equal(t, file(one, "rename", "sub/a", "sub/c"), "")
+	mcptest.Contains(t, file(one, "rename", "sub", "moved"), "[invalid]")
+	mcptest.Contains(t, file(one, "write", "sub", ""), "[invalid]")
+	equal(t, file(two, "append", "sub/c", "90"), "")
+	mcptest.Contains(t, file(one, "append", "sub/c", "1"), "[limit]")
+	equal(t, os.Remove(filepath.Join(dir, "sub/c")), nil) // as a log's shipper would
+	equal(t, file(two, "write", "b", "1234567890"), "")
+	mcptest.Contains(t, file(one, "write", strings.Repeat("a/", maxWrittenPath), ""), "[limit]")
+
+	// Files that exist keep their place in the count.
+	room, here := disk.ledger(one.options.Plugin), filepath.Join(dir, "sub")
+	for n := 0; len(room.sizes) < maxWrittenFiles; n++ {
+		room.sizes[here+strings.NewReplacer("0", "/", "1", "/.").Replace(strconv.FormatInt(int64(n), 2))] = 0
+	}
+	mcptest.Contains(t, file(one, "write", "d", ""), "[limit]", "files and folders")
+	equal(t, file(one, "write", "b", "1"), "")
 }
 
 func BenchmarkCall(b *testing.B) {
