@@ -164,6 +164,8 @@ func checkSchema(t *testing.T, file, definition string, value []byte) {
 	}
 	if definition != "" {
 		raw = wire.Set(raw, wire.Quote("#/$defs/"+definition), "$ref")
+	} else { // open to later members, but today's are all described
+		raw = wire.Set(raw, []byte("false"), "additionalProperties")
 	}
 	compiled, err := schema.Compile(raw)
 	if err == nil {

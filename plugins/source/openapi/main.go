@@ -13,7 +13,7 @@ import (
 type settings struct {
 	document
 	filter
-	TimeoutSeconds int `json:"timeout_seconds"`
+	TimeoutMS int `json:"timeout_ms"`
 }
 
 func init() {
@@ -36,7 +36,7 @@ func init() {
 			if err != nil {
 				return nil, err
 			}
-			request.Timeout = time.Duration(c.TimeoutSeconds) * time.Second
+			request.Timeout = time.Duration(c.TimeoutMS) * time.Millisecond
 			response, err := pdk.Do(request)
 			if err != nil {
 				return nil, err
