@@ -24,6 +24,7 @@ const heapSlack = 2 << 20
 // clients are gone when it is taken.
 type usage struct {
 	goroutines, instances int
+	storeFiles            int // descriptors of the database file, which descriptors leaves out
 	descriptors, children []string
 	heap                  uint64
 }
@@ -37,7 +38,9 @@ func measure() (u usage) {
 	u.instances = instances()
 	paths, _ := filepath.Glob("/proc/self/fd/*") // fails only on a bad pattern
 	for _, path := range paths {
-		if target, err := os.Readlink(path); err == nil {
+		if target, err := os.Readlink(path); err == nil && filepath.Base(target) == "state.db" {
+			u.storeFiles++
+		} else if err == nil {
 			u.descriptors = append(u.descriptors, target)
 		}
 	}
@@ -94,7 +97,7 @@ func watchHeap() (peak func() uint64) {
 
 func (u usage) String() string {
 	return fmt.Sprintf("%d goroutines, %d descriptors, %d children, %d plugin instances, %.1f MiB of live heap",
-		u.goroutines, len(u.descriptors), len(u.children), u.instances, mebibytes(u.heap))
+		u.goroutines, len(u.descriptors)+u.storeFiles, len(u.children), u.instances, mebibytes(u.heap))
 }
 
 func mebibytes(n uint64) float64 { return float64(n) / (1 << 20) }
@@ -107,6 +110,12 @@ func (u usage) excess(before usage, slack uint64) string {
 	}
 	if len(u.descriptors) > len(before.descriptors) {
 		fmt.Fprintf(&text, "descriptors: %v\nwere: %v\n", u.descriptors, before.descriptors)
+	}
+	// SQLite keeps a closed connection's descriptor for the next, since closing it
+	// would drop the locks of the others. So an open store has up to its pool's size.
+	const storePool = 4
+	if u.storeFiles > storePool || u.storeFiles > 0 && before.storeFiles == 0 {
+		fmt.Fprintf(&text, "the database file is open %d times\n", u.storeFiles)
 	}
 	if len(u.children) > len(before.children) {
 		fmt.Fprintf(&text, "children: %v\n", u.children)
