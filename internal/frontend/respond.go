@@ -18,6 +18,9 @@ const (
 	writePiece   = 4 << 20
 	// smallBody fits a socket's buffer, so that writing it cannot block.
 	smallBody = 16 << 10
+	// unsizedBody fits net/http's buffer, so that it finds the length by itself
+	// unless the body is flushed.
+	unsizedBody = 1 << 10
 )
 
 // A responder writes one HTTP response: as JSON where the reply is all there
@@ -59,7 +62,9 @@ func (r *responder) status(reply *wire.Message) int {
 func (r *responder) writeJSON(status int, m *wire.Message) {
 	header := r.w.Header()
 	header["Content-Type"] = []string{"application/json"}
-	header["Content-Length"] = []string{strconv.Itoa(m.Len())}
+	if m.Len() > unsizedBody || r.answered {
+		header["Content-Length"] = []string{strconv.Itoa(m.Len())}
+	}
 	r.w.WriteHeader(status)
 	if m.Len() > smallBody {
 		defer r.deadline(time.Time{})

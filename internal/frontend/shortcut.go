@@ -14,7 +14,7 @@ import (
 // only on a connection that can promise not to block it.
 
 // With more than crowd POSTs open, no thread sleeps, and handlers share the work.
-const crowd = 4
+const crowd = 2
 
 type connKey struct{}
 
@@ -38,8 +38,8 @@ func (r *responder) shortcut(reply *wire.Message) {
 	if r.conn == nil || r.streaming || reply == nil || reply.Len() > smallBody {
 		return
 	}
+	r.answered = true
 	r.conn.Hold()
 	r.writeJSON(r.status(reply), reply)
 	r.flush()
-	r.answered = true
 }

@@ -4,6 +4,7 @@ package heap
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -15,6 +16,11 @@ const (
 	// work of a few hundred calls.
 	quietIntervals = 2
 	quietBytes     = 1 << 20
+
+	// headroom is allocated and never touched, so it takes no memory, but lets the
+	// heap grow by as much more between collections. A broker's own is so small
+	// that under load it would be collected a dozen times a second.
+	headroom = 4 << 20
 
 	// A collection must promise this share of what is held, and the least amounts.
 	worthOneIn      = 5
@@ -64,6 +70,7 @@ func (g *gauge) collected(now reading) {
 
 // Trim runs until ctx ends. It acts on the whole process, so it is for main alone.
 func Trim(ctx context.Context) {
+	defer runtime.KeepAlive(make([]byte, headroom))
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for g := new(gauge); ; {

@@ -38,7 +38,7 @@ const (
 	abandonGrace = 5 * time.Second
 	maxAbandoned = 64
 	// Past crowd exchanges at once, more are likely to be on their way.
-	crowd = 4
+	crowd = 2
 	// ownToken starts the JSON of the progress tokens that the pool makes.
 	ownToken = `"wfmcp-`
 )
