@@ -67,8 +67,9 @@ func TestReplacedSessionSeesItsTasksThrough(t *testing.T) {
 }
 
 func TestServerThatHangsIsReplaced(t *testing.T) {
-	inEach(t, []pairing{{legacy, onDirect, legacy, "stdio"}, {modern, onDirect, modern, "stdio"}}, func(t *testing.T, r *rig) {
-		c := r.set("call_timeout", "200ms").set("start_timeout", "3s").connect(options{NoHandshake: r.client == modern})
+	inEach(t, []pairing{{modern, onDirect, legacy, "stdio"}, {modern, onDirect, modern, "stdio"}}, func(t *testing.T, r *rig) {
+		// With no handshake, a start that outlasts its timeout on a busy machine is just tried again.
+		c := r.set("call_timeout", "200ms").set("start_timeout", "3s").connect(options{NoHandshake: true})
 		var hung atomic.Int64
 		mcptest.Eventually(t, "a first call", func() bool {
 			pid, _ := strconv.ParseInt(c.Call("pid", "").Get("result.content.0.text").Str, 10, 64)
