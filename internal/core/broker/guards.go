@@ -48,7 +48,7 @@ func (c *Call) Refuse(reason string) {
 // Refusal returns a reply with a reason that a model can read: as a tool's failure
 // where the request allows for one, and else as an error.
 func Refusal(client *relay.Client, request *wire.Message, reason string) *wire.Message {
-	if request.Method != protocol.CallTool || wire.Get(request.Params(), "task") != nil {
+	if request.Method != protocol.CallTool || protocol.AsksForTask(request) {
 		return wire.NewError(nil, wire.Errorf(wire.InvalidRequest, "%s", reason))
 	}
 	content := wire.Array([][]byte{wire.Object("type", "text", "text", reason)})

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"context"
 	"strings"
 
@@ -26,7 +25,7 @@ func (o *outward) SendRequest(ctx context.Context, m *wire.Message, answer func(
 
 func (o *outward) Reply(m *wire.Message) {
 	request := o.call.Message
-	if m.ResultType() == "task" || strings.HasPrefix(request.Method, "tasks/") || bytes.Contains(request.Params(), []byte(`"task"`)) {
+	if m.ResultType() == "task" || strings.HasPrefix(request.Method, "tasks/") || protocol.AsksForTask(request) {
 		m = showTasks(o.call.Source.ID, m)
 	}
 	if m.MentionsURI() && m.Result() != nil {

@@ -74,7 +74,7 @@ func (s *Server) TurnAway(w http.ResponseWriter, r *http.Request, principal rela
 func (s *Server) Continues(r *http.Request) bool {
 	m := s.Peek(r)
 	if SessionID(r) == "" {
-		return m != nil && wire.Get(m.Params(), "requestState") != nil
+		return m != nil && m.OtherParam("requestState") != nil
 	}
 	return r.Method == http.MethodDelete || m != nil && m.Kind != wire.Request && followsUp(s.Parser, m)
 }
@@ -83,7 +83,7 @@ func followsUp(parser wire.Parser, m *wire.Message) bool {
 	if m.Kind == wire.Batch {
 		return !slices.ContainsFunc(parser.Elements(m, maxBatch), func(m *wire.Message) bool { return !followsUp(parser, m) })
 	}
-	return m.Kind != wire.Request || strings.HasPrefix(m.Method, "tasks/") || wire.Get(m.Params(), "requestState") != nil
+	return m.Kind != wire.Request || strings.HasPrefix(m.Method, "tasks/") || m.OtherParam("requestState") != nil
 }
 
 // Busy reports whether a legacy HTTP session has a call in flight, which it may

@@ -96,40 +96,40 @@ func isModern(m *wire.Message) bool {
 	return m.Meta() != nil && wire.Get(m.Meta(), protocol.MetaVersion) != nil
 }
 
-// A modernMeta is what a modern request says of its sender.
-type modernMeta struct {
-	capabilities, info []byte
-	level              protocol.Level
-}
+// A modernMeta is what a modern request says of its sender, as raw JSON.
+type modernMeta struct{ version, capabilities, info, level []byte }
 
-// readModernMeta returns an error for a request that is to be refused.
-func readModernMeta(m *wire.Message) (modernMeta, error) {
-	var version, capabilities, info, level []byte
+func readModernMeta(m *wire.Message) (meta modernMeta) {
 	for key, value := range wire.Members(m.Meta()) {
 		switch key {
 		case protocol.MetaVersion:
-			version = value
+			meta.version = value
 		case protocol.MetaCapabilities:
-			capabilities = value
+			meta.capabilities = value
 		case protocol.MetaClientInfo:
-			info = value
+			meta.info = value
 		case protocol.MetaLogLevel:
-			level = value
+			meta.level = value
 		}
 	}
+	return meta
+}
+
+// check returns an error if the message that has this _meta is to be refused.
+func (meta *modernMeta) check(m *wire.Message) error {
 	switch {
-	case !wire.IsString(version):
-		return modernMeta{}, wire.Errorf(wire.InvalidParams, "params._meta needs %s", protocol.MetaVersion)
-	case wire.String(version) != protocol.Modern:
-		return modernMeta{}, protocol.Unsupported(wire.String(version))
-	case !wire.IsObject(capabilities) && m.Kind == wire.Request:
-		return modernMeta{}, wire.Errorf(wire.InvalidParams, "params._meta needs %s", protocol.MetaCapabilities)
-	case level != nil && protocol.ParseLevel(level) == 0:
-		return modernMeta{}, wire.Errorf(wire.InvalidParams, "%s is no log level", protocol.MetaLogLevel)
+	case !wire.IsString(meta.version):
+		return wire.Errorf(wire.InvalidParams, "params._meta needs %s", protocol.MetaVersion)
+	case wire.String(meta.version) != protocol.Modern:
+		return protocol.Unsupported(wire.String(meta.version))
+	case !wire.IsObject(meta.capabilities) && m.Kind == wire.Request:
+		return wire.Errorf(wire.InvalidParams, "params._meta needs %s", protocol.MetaCapabilities)
+	case meta.level != nil && protocol.ParseLevel(meta.level) == 0:
+		return wire.Errorf(wire.InvalidParams, "%s is no log level", protocol.MetaLogLevel)
 	case protocol.LegacyOnly(m.Method):
-		return modernMeta{}, protocol.NoMethod(m.Method)
+		return protocol.NoMethod(m.Method)
 	}
-	return modernMeta{capabilities, info, protocol.ParseLevel(level)}, nil
+	return nil
 }
 
 // legacyClient returns the sender of an initialize request. A revision that is

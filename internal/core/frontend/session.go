@@ -99,9 +99,13 @@ func (s *session) sender(m *wire.Message) (*relay.Client, error) {
 	s.mu.Lock()
 	client := s.client
 	s.mu.Unlock()
+	if m.Meta() != nil {
+		meta := readModernMeta(m)
+		if meta.version != nil && (client == nil || wire.String(meta.version) >= protocol.Modern) {
+			return s.modernSender(m, &meta)
+		}
+	}
 	switch {
-	case isModern(m) && (client == nil || wire.String(wire.Get(m.Meta(), protocol.MetaVersion)) >= protocol.Modern):
-		return s.modernSender(m)
 	case m.Method == protocol.Initialize && m.Kind == wire.Request:
 		return s.initialize(m)
 	case client == nil:
@@ -113,14 +117,14 @@ func (s *session) sender(m *wire.Message) (*relay.Client, error) {
 }
 
 // modernSender returns the client of the request before, if this one presents the same.
-func (s *session) modernSender(m *wire.Message) (*relay.Client, error) {
-	meta, err := readModernMeta(m)
-	if err != nil {
+func (s *session) modernSender(m *wire.Message, meta *modernMeta) (*relay.Client, error) {
+	if err := meta.check(m); err != nil {
 		return nil, err
 	}
+	level := protocol.ParseLevel(meta.level)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.modern; last != nil && last.Level() == meta.level &&
+	if last := s.modern; last != nil && last.Level() == level &&
 		bytes.Equal(last.Capabilities, meta.capabilities) && bytes.Equal(last.Info, meta.info) {
 		return last, nil
 	}
@@ -128,7 +132,7 @@ func (s *session) modernSender(m *wire.Message) (*relay.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	client.SetLevel(meta.level)
+	client.SetLevel(level)
 	client.Program, client.Environment, client.Address = s.program, s.environment, s.address
 	s.modern = client
 	return client, nil

@@ -1,7 +1,6 @@
 package intercept
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"strings"
@@ -66,7 +65,7 @@ func (t *tasks) request(key taskKey) *wire.Message {
 }
 
 func mayConcernTask(request, reply *wire.Message) bool {
-	return strings.HasPrefix(request.Method, "tasks/") || reply.ResultType() == "task" || bytes.Contains(request.Params(), []byte(`"task"`))
+	return strings.HasPrefix(request.Method, "tasks/") || reply.ResultType() == "task" || protocol.AsksForTask(request)
 }
 
 func (x *exchange) taskKey(id []byte) taskKey {

@@ -99,7 +99,7 @@ func (s *Session) mayCause(request, m *wire.Message, known bool) bool {
 		return false
 	case taskNamedBy(m) != "":
 		// The task has been forgotten, or the reply that announces it is still to come.
-		return wire.Get(request.Params(), "task") != nil
+		return protocol.AsksForTask(request)
 	}
 	return hasSideEffects(request)
 }

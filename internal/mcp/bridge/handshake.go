@@ -90,7 +90,7 @@ func (h *Handshake) Run(ctx context.Context) (Upstream, error) {
 	default:
 		err = h.legacyFirst(ctx)
 	}
-	return Upstream{h.server, h.Client}, err
+	return Upstream{Server: h.server, own: h.Client, info: h.server.Info()}, err
 }
 
 func (h *Handshake) legacyFirst(ctx context.Context) error {

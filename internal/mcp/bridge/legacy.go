@@ -14,22 +14,25 @@ import (
 
 // toLegacy makes a modern client's call on a legacy server. The server's own
 // requests go to the call's sink, where Parking turns them into rounds.
-func toLegacy(ctx context.Context, call *relay.Call, server protocol.Server, next relay.Handler) {
+func toLegacy(ctx context.Context, call *relay.Call, serverInfo []byte, next relay.Handler) {
 	request := protocol.WithoutMeta(call.Message,
 		protocol.MetaVersion, protocol.MetaCapabilities, protocol.MetaClientInfo, protocol.MetaLogLevel)
 	if protocol.Interactive(request.Method) {
 		// Parking has taken every retry that it knows.
-		if wire.Get(request.Params(), "requestState") != nil {
+		if request.OtherParam("requestState") != nil {
 			call.Fail(errBadState())
 			return
 		}
-		if declined(wire.Get(request.Params(), "inputResponses")) {
+		responses := request.OtherParam("inputResponses")
+		if declined(responses) {
 			call.Fail(wire.Errorf(wire.InvalidRequest, "the server needs a step in the browser, which was declined"))
 			return
 		}
-		request = request.Without("params", "inputResponses")
+		if responses != nil {
+			request = request.Without("params", "inputResponses")
+		}
 	}
-	finish := func(reply *wire.Message) { call.Reply(modernReply(call, reply, server)) }
+	finish := func(reply *wire.Message) { call.Reply(modernReply(call, reply, serverInfo)) }
 	if call.Tool.NeedsTask {
 		runTask(ctx, call.With(request).OnReply(finish), next)
 		return
@@ -45,11 +48,11 @@ func declined(responses []byte) bool {
 	return first != nil && wire.String(wire.Get(first, "action")) != "accept"
 }
 
-func modernReply(call *relay.Call, reply *wire.Message, server protocol.Server) *wire.Message {
+func modernReply(call *relay.Call, reply *wire.Message, serverInfo []byte) *wire.Message {
 	failure := reply.Failure()
 	switch {
 	case failure == nil:
-		return protocol.Finish(reply, call.Message.Method, server.Info())
+		return protocol.Finish(reply, call.Message.Method, serverInfo)
 	case failure.Code == protocol.ResourceNotFound:
 		return withCode(reply, wire.InvalidParams)
 	case failure.Code != protocol.URLElicitation:

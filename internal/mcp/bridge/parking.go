@@ -112,7 +112,7 @@ type question struct {
 func (p *Parking) Handle(ctx context.Context, scope string, call *relay.Call, next relay.Handler) {
 	m := call.Message
 	bound := binding{call.Client.Principal.Name, scope, m.Method, m.Name(), m.URI()}
-	if state := wire.String(wire.Get(m.Params(), "requestState")); strings.HasPrefix(state, statePrefix) {
+	if state := wire.String(m.OtherParam("requestState")); strings.HasPrefix(state, statePrefix) {
 		p.resume(ctx, call, state, bound)
 		return
 	}

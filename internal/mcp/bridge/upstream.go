@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/wfmcp/wfmcp/internal/mcp/protocol"
@@ -13,7 +12,8 @@ import (
 // from its era, so that those who hold its session need not know that.
 type Upstream struct {
 	protocol.Server
-	own *relay.Client // which the server has been told of
+	own  *relay.Client // which the server has been told of
+	info []byte        // Server.Info, which each reply to a modern client carries
 }
 
 // Send makes a client's call in the server's era, through next.
@@ -22,7 +22,7 @@ func (u *Upstream) Send(ctx context.Context, call *relay.Call, roots Roots, next
 	if !u.Modern() {
 		switch {
 		case client.Modern():
-			toLegacy(ctx, call, u.Server, next)
+			toLegacy(ctx, call, u.info, next)
 		case call.Tool.NeedsTask && !client.HasSession():
 			runTask(ctx, call, next) // the broker's own callers just want the result
 		default:
@@ -109,8 +109,7 @@ func (u *Upstream) CreatedTask(request, reply *wire.Message) (task, lifetime []b
 	switch {
 	case u.Modern() && reply.ResultType() == "task":
 		return reply.Result(), wire.Get(reply.Result(), "ttlMs")
-	// Looking at the request first spares other calls a search of their result.
-	case !u.Modern() && bytes.Contains(request.Params(), []byte(`"task"`)):
+	case !u.Modern() && protocol.AsksForTask(request):
 		task = wire.Get(reply.Result(), "task")
 		return task, wire.Get(task, "ttl")
 	}

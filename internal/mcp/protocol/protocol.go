@@ -99,6 +99,9 @@ func Interactive(method string) bool {
 	return method == CallTool || method == GetPrompt || method == ReadResource
 }
 
+// AsksForTask reports whether a legacy request is to run as a task.
+func AsksForTask(request *wire.Message) bool { return request.OtherParam("task") != nil }
+
 // NeedsID reports whether a method is one of the protocol's requests to a server.
 func NeedsID(method string) bool {
 	_, isList := ListOf(method)
@@ -186,7 +189,7 @@ func WithoutMeta(m *wire.Message, keys ...string) *wire.Message {
 		}
 		return m.With(meta, parent, "_meta")
 	}
-	return m.Without(parent, "_meta")
+	return m.WithoutMeta()
 }
 
 // Finish returns a reply with what the modern revision adds to every result.
@@ -199,11 +202,10 @@ func Finish(reply *wire.Message, method string, serverInfo []byte) *wire.Message
 	_, isList := ListOf(method)
 	cached := isList || method == ReadResource || method == Discover
 	if !cached && reply.Meta() == nil && !reply.HasResultType() { // as for most calls, whose results can be large
-		var meta []byte
-		if serverInfo != nil {
-			meta = wire.Object(MetaServerInfo, serverInfo)
+		if serverInfo == nil {
+			return reply.Extended([]byte(`{"resultType":"complete"}`))
 		}
-		return reply.Extended(wire.Object("resultType", "complete", "_meta", meta))
+		return reply.Extended(slices.Concat([]byte(`{"resultType":"complete","_meta":{"`+MetaServerInfo+`":`), serverInfo, []byte("}}")))
 	}
 	result = wire.Set(result, []byte(`"complete"`), "resultType")
 	if cached {

@@ -62,6 +62,8 @@ type Message struct {
 	// oddParams says that a noted member of params is written in another case. One that
 	// is repeated makes the message invalid.
 	oddParams bool
+	// otherParams says that params has a member whose place is not noted.
+	otherParams bool
 }
 
 // allocate returns a blank message and room for size bytes, which for a short
@@ -130,6 +132,15 @@ func (m *Message) Meta() []byte { return m.at(atMeta) }
 
 // Arguments returns the raw params.arguments, or nil.
 func (m *Message) Arguments() []byte { return m.at(atArguments) }
+
+// OtherParam returns the raw value of a member of params, or nil. It is for any member but
+// name, uri, arguments and _meta, and does not search a request that has only those.
+func (m *Message) OtherParam(name string) []byte {
+	if !m.otherParams {
+		return nil
+	}
+	return Get(m.Params(), name)
+}
 
 // CheckNames returns an error if another parser could find another name, uri or arguments in params.
 func (m *Message) CheckNames() error {
@@ -215,78 +226,6 @@ func (m *Message) Line() [3][]byte {
 		parts[i] = part
 	}
 	return parts
-}
-
-// WithID returns a request or response under another id, given as raw JSON.
-func (m *Message) WithID(id []byte) *Message {
-	if !m.spans[atID].present() {
-		return m.With(id, "id")
-	}
-	next := *m
-	next.id = id
-	return &next
-}
-
-// WithNumber is WithID for a whole number.
-func (m *Message) WithNumber(id int64) *Message {
-	if !m.spans[atID].present() {
-		return m.With(strconv.AppendInt(nil, id, 10), "id")
-	}
-	next := &struct {
-		Message
-		digits [len("-9223372036854775808")]byte
-	}{Message: *m}
-	next.id = strconv.AppendInt(next.digits[:0], id, 10)
-	return &next.Message
-}
-
-// WithName replaces params.name, which must be there, by a raw JSON string.
-func (m *Message) WithName(name []byte) *Message {
-	old := m.spans[atName]
-	next, room := allocate(len(m.raw) - int(old.end-old.start) + len(name))
-	*next = *m
-	next.raw = append(append(append(room, m.raw[:old.start]...), name...), m.raw[old.end:]...)
-	next.shift(old.start, len(next.raw)-len(m.raw))
-	return next
-}
-
-// shift moves what lies after a place where the message has grown or shrunk.
-func (m *Message) shift(place uint32, by int) {
-	for i := range m.spans {
-		s := &m.spans[i]
-		if s.start > place {
-			s.start += uint32(by)
-		}
-		if s.end > place {
-			s.end += uint32(by)
-		}
-	}
-}
-
-// With returns the message with a raw value set at a path.
-func (m *Message) With(value []byte, path ...string) *Message {
-	return Trusted(Set(m.Bytes(), value, path...))
-}
-
-// Extended returns a reply whose result, an object, also has the members of
-// another, which must be new to it. It copies the message once.
-func (m *Message) Extended(object []byte) *Message {
-	result := m.spans[atResult]
-	separator := []byte(",")
-	if trim(m.Result()[1:])[0] == '}' {
-		separator = nil
-	}
-	next := Trusted(slices.Concat(m.raw[:result.end-1], separator, object[1:], m.raw[result.end:]))
-	next.id = m.id
-	return next
-}
-
-// Without returns the message less the member at a path.
-func (m *Message) Without(path ...string) *Message {
-	if m.Get(path...) == nil {
-		return m
-	}
-	return Trusted(Delete(m.Bytes(), path...))
 }
 
 // Elements returns the messages of a batch, up to a limit.

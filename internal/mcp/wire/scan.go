@@ -122,11 +122,13 @@ func (s *scanner) member(i int, at level) int {
 		return s.value(i, otherLevel)
 	}
 	noted, inner := s.note(key, at), otherLevel
-	switch noted {
-	case atParams:
+	switch {
+	case noted == atParams:
 		inner = paramsLevel
-	case atResult:
+	case noted == atResult:
 		inner = resultLevel
+	case noted < 0 && at == paramsLevel:
+		s.m.otherParams = true
 	}
 	end = s.value(i, inner)
 	if noted >= 0 && end > 0 {
@@ -156,6 +158,10 @@ func memberOf(name string) int {
 		return atName
 	case "arguments":
 		return atArguments
+	case "_meta":
+		return atMeta
+	case "resultType":
+		return atResultType
 	}
 	return -1
 }

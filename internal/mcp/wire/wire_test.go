@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -193,6 +194,11 @@ func FuzzParse(f *testing.F) {
 	for _, c := range parseCases {
 		f.Add([]byte(c.raw))
 	}
+	for _, params := range []string{`"_meta":{}`, ` "_meta" : 1 , "name":"a"`, `"name":"a" , "\u005fmeta":"\"" `, `"task":{},"_meta":[],"uri":1`} {
+		f.Add([]byte(`{"params":{` + params + `},"jsonrpc":"2.0","id":1,"method":"m"}`))
+	}
+	f.Add([]byte(`{"result":{ },"jsonrpc":"2.0","id":1}`))
+	f.Add([]byte(`{"result":{"isError":true},"jsonrpc":"2.0","id":1}`))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		m := Parser{MaxDepth: 10000}.Parse(raw)
 		if syntax := m.Err != nil && m.Err.Code == ParseError; syntax == json.Valid(raw) && len(raw) < 10000 {
@@ -211,9 +217,10 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("after a new id: %v, %s", err, members)
 		}
 		checkName(t, m)
-		if IsObject(m.Result()) && Get(m.Result(), "added") == nil {
-			extended := m.WithNumber(5).Extended([]byte(`{"added":1}`))
-			if !json.Valid(extended.Bytes()) || extended.Number() != 5 || string(Get(extended.Result(), "added")) != "1" {
+		checkParams(t, m)
+		if IsObject(m.Result()) && !m.HasResultType() {
+			extended := m.WithNumber(5).Extended([]byte(`{"resultType":"added"}`))
+			if !json.Valid(extended.Bytes()) || extended.Number() != 5 || extended.ResultType() != "added" || Trusted(extended.raw).spans != extended.spans {
 				t.Fatalf("extended to %s", extended.Bytes())
 			}
 		}
@@ -240,6 +247,26 @@ func checkName(t *testing.T, m *Message) {
 		if Trusted(renamed.Bytes()).spans != renamed.spans {
 			t.Fatalf("the name %s displaces other members", name)
 		}
+	}
+}
+
+// checkParams holds the shortcuts that use a request's spans to what encoding/json finds.
+func checkParams(t *testing.T, m *Message) {
+	var want, got map[string]json.RawMessage
+	if m.Kind != Request || json.Unmarshal(m.Params(), &want) != nil {
+		return
+	}
+	if (m.OtherParam("task") != nil) != (want["task"] != nil) {
+		t.Fatalf("found the task %s in %s", m.OtherParam("task"), m.Params())
+	}
+	if m.Meta() == nil {
+		return
+	}
+	delete(want, "_meta")
+	without := m.WithoutMeta()
+	err := json.Unmarshal(without.Params(), &got)
+	if err != nil || !reflect.DeepEqual(got, want) || Trusted(without.raw).spans != without.spans {
+		t.Fatalf("without its _meta: %s, %v", without.Bytes(), err)
 	}
 }
 
