@@ -27,7 +27,10 @@ const (
 	// These bound memory: each connection has a page cache of its own.
 	maxWriters, maxReaders = 3, 3
 	// walLimit is the size that the write-ahead log is cut back to after a burst.
-	walLimit  = 8 << 20
+	walLimit = 8 << 20
+	// pageCache is for each connection, which fills it with batches that are written once
+	// and seldom read. The system caches the file as well.
+	pageCache = 256 << 10
 	lockRetry = 5 * time.Millisecond
 )
 
@@ -51,6 +54,7 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		"_pragma": {
 			fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()),
 			fmt.Sprintf("journal_size_limit(%d)", walLimit),
+			fmt.Sprintf("cache_size(-%d)", pageCache>>10),
 			"foreign_keys(1)",
 			// With WAL this loses nothing when a process dies, and stays consistent
 			// when the power fails.
