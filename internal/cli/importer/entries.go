@@ -107,6 +107,9 @@ func (p *Plan) take(e *entry) (reason string) {
 	if reason := p.ruleObstacle(e, id); reason != "" {
 		return reason
 	}
+	if reason := p.secretObstacle(e); reason != "" && s == nil {
+		return reason
+	}
 	if reason := p.approvalObstacle(e, s); reason != "" {
 		e.unapproved = true
 		return reason

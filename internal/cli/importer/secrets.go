@@ -3,9 +3,12 @@ package importer
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/wfmcp/wfmcp/internal/platform/config"
 	"github.com/wfmcp/wfmcp/internal/platform/configfile"
@@ -28,16 +31,30 @@ func (p *Plan) NewSecrets() []string { return slices.Sorted(maps.Keys(p.secrets.
 // comparable returns a value of an entry as text that is the same whether its credentials
 // stand in it or in the store, and whether its inputs have been answered or not.
 func (p *Plan) comparable(value json.RawMessage) string {
-	return string(secrets.MapStrings(value, func(text string) string {
+	return string(mapTexts(gjson.ParseBytes(value), nil, func(_, text string) json.RawMessage {
+		if name, ok := config.NumberSecret(text); ok {
+			if number, _ := p.secrets.Value(name); config.IsNumber(number) {
+				return json.RawMessage(number)
+			}
+		}
 		text = config.ReplaceInputs(config.EscapeLiterals(text), func(id string) (string, bool) { return "${" + secrets.NamePart(inputLabel+id) + "}", true })
-		return config.ReplaceSecrets(text, func(name string) (string, bool) {
+		return configfile.Marshal(config.ReplaceSecrets(text, func(name string) (string, bool) {
 			value, found := p.secrets.Value(name)
 			if _, id, isInput := strings.Cut(name, "."+inputLabel); isInput {
 				return "${" + inputLabel + id + "}", found
 			}
 			return config.Escape(value), found
-		})
+		}))
 	}))
+}
+
+// secretObstacle says why an entry would bring a credential into the config in clear.
+func (p *Plan) secretObstacle(e *entry) string {
+	label, found := secrets.Unmovable(configfile.Marshal(e.Portable))
+	if !found || p.options.Secrets == nil {
+		return ""
+	}
+	return fmt.Sprintf("its %.80q has a key where no secret can stand, such as in a default within a default; write it more simply, and import again", label)
 }
 
 // askForInputs has the passwords that VS Code would prompt for become secrets.
@@ -116,7 +133,7 @@ func (p *Plan) withoutSecrets(e *entry) json.RawMessage {
 		}
 	}
 	raw = secrets.MapStrings(raw, strings.NewReplacer(braced...).Replace)
-	raw = secrets.ReplaceCredentials(raw, func(_, value string) string { return cmp.Or(own[value], value) })
+	raw = secrets.ReplaceCredentials(raw, func(_, value string) string { return cmp.Or(own[value], p.withOwnParts(value, own)) })
 	// The client's form of the entry may have one where wfmcp's does not. But a password that
 	// is also the name of its server or its user is no credential in those places.
 	inClear := e.Name() + "\n" + string(p.own.file.text) + string(p.own.file.next)
@@ -125,6 +142,23 @@ func (p *Plan) withoutSecrets(e *entry) json.RawMessage {
 	raw = secrets.MapStrings(raw, newReplacer(own, false).Replace)
 	f.backupEdits = append(f.backupEdits, configfile.Edit{Keys: e.Keys, Value: raw})
 	return raw
+}
+
+// withOwnParts is for a credential with a variable in a form of its client's, such as ab12$SUFFIX.
+// It puts references in place of the parts that are secrets, if an undo can take them out again.
+func (p *Plan) withOwnParts(value string, references map[string]string) string {
+	if !strings.ContainsAny(value, "$%{") {
+		return value
+	}
+	var pairs []string
+	for _, part := range longestFirst(references) {
+		pairs = append(pairs, part, references[part])
+	}
+	replaced := strings.NewReplacer(pairs...).Replace(value)
+	if config.ReplaceSecrets(replaced, p.secrets.Value) != value {
+		return value
+	}
+	return replaced
 }
 
 // newReplacer leaves short values alone, which may as well be ordinary words. With inFile,

@@ -39,6 +39,10 @@ func (p *Plan) spellings(original gjson.Result, moved json.RawMessage) map[strin
 // withSecrets returns a server's entry as its client had it, with the values that its secrets have now.
 func (u *Undo) withSecrets(s movedServer) json.RawMessage {
 	return mapTexts(gjson.ParseBytes(s.Entry), nil, func(path, text string) json.RawMessage {
+		name, isNumber := config.NumberSecret(text)
+		if isNumber {
+			text = config.SecretReference(name)
+		}
 		text = config.ReplaceSecrets(text, func(name string) (string, bool) {
 			value, found := u.secret(name)
 			if s.Spellings[path] == asEscaped {
@@ -46,7 +50,7 @@ func (u *Undo) withSecrets(s movedServer) json.RawMessage {
 			}
 			return value, found
 		})
-		if s.Spellings[path] == asNumber && gjson.Valid(text) && gjson.Parse(text).Type == gjson.Number {
+		if (isNumber || s.Spellings[path] == asNumber) && config.IsNumber(text) {
 			return json.RawMessage(text)
 		}
 		return configfile.Marshal(text)

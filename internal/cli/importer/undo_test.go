@@ -290,6 +290,22 @@ func TestKeysThatAreNotPlainText(t *testing.T) {
 			"home/.claude.json", `{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "${UNSET:-k4242}", "PASSWORD": "long-4242${TOKEN}"}}}}`,
 			`"API_KEY":"k4242" "PASSWORD":"long-4242t0ken-value"`,
 		},
+		"short, or like a path, beside a variable": {
+			"home/.claude.json", `{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "4242${TOKEN}", "PASSWORD": "/a/4242${TOKEN}", "SECRET": "${TOKEN}/4242"}}}}`,
+			`"API_KEY":"4242t0ken-value" "PASSWORD":"/a/4242t0ken-value" "SECRET":"t0ken-value/4242"`,
+		},
+		"beside a variable of Gemini CLI's": {
+			"home/.gemini/settings.json", `{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "k4242$TOKEN"}}}}`, `"API_KEY":"k4242t0ken-value"`,
+		},
+		"beside a variable of opencode's": {
+			"home/.config/opencode/opencode.json", `{"mcp": {"a": {"type": "local", "command": ["a"], "environment": {"API_KEY": "{env:TOKEN}k4242"}}}}`,
+			`"API_KEY":"t0ken-valuek4242"`,
+		},
+		"a plugin's numbers": {
+			"home/.cursor/mcp.json", `{"mcpServers": {"a": {"url": "https://example.com", "wfmcp": {"auth": {"plugin": "p", "config": {"password": 42424242424242424242421, "pin": "4242"}},
+			"wrappers": [{"plugin": "w", "config": {"pin": 4242}}], "tools": {"t": {"fixed": {"otp": -4242.50}}}}}}}`,
+			`{"password":42424242424242424242421,"pin":"4242"} {"pin":4242} {"otp":-4242.50}`,
+		},
 		"a number in JSON": {
 			"home/.cursor/mcp.json", `{"mcpServers": {"a": {"command": "a", "args": ["--password", 42420], "env": {"DB_PASSWORD": 42424242424242424242421, "PORT": 1}}}}`,
 			`["--password","42420"] "DB_PASSWORD":"42424242424242424242421"`,
@@ -327,6 +343,27 @@ func TestKeysThatAreNotPlainText(t *testing.T) {
 				t.Errorf("got  %s\nwant %s", got, before)
 			}
 		})
+	}
+}
+
+func TestAServerWhoseKeyCannotMoveStaysInItsFile(t *testing.T) {
+	const file = "home/.cursor/mcp.json"
+	d := newDesk(t, "-- "+file+" --\n"+`{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "${A:-${B:-canary}}"}}, "b": {"command": "b"}}}`)
+	step := d.replace(secretMap{}, nil).Clients[0].Steps[0]
+	mcptest.Contains(t, step.Detail, "stays in this file", `"API_KEY"`)
+	mcptest.Contains(t, d.read(file), "canary")
+	if own := d.read("own.yaml"); strings.Contains(own+step.Detail, "canary") {
+		t.Errorf("%s\n%s", step.Detail, own)
+	}
+}
+
+func TestASecretThatIsNoNumberDisablesItsServer(t *testing.T) {
+	d := newDesk(t, "-- own.yaml --\nmcpServers: {a: {wfmcp: {source: p, config: {pin: '${number:${secret:k}}'}}}}")
+	for _, value := range []string{"canary", `1,"canary":2`, "007"} {
+		c := must(must(config.Load(d.path("own.yaml"))).WithSecrets(func(string) (string, bool, error) { return value, true, nil })).Connections[0]
+		if c.Enabled || !strings.Contains(c.Problem, `"k" is not a number`) || strings.Contains(c.Problem, "canary") {
+			t.Errorf("%s: got %q", value, c.Problem)
+		}
 	}
 }
 

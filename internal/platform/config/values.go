@@ -206,6 +206,9 @@ func (l *loader) plain(n *node) any {
 		}
 		return list
 	case kindText:
+		if name, ok := NumberSecret(n.text); ok {
+			return l.storedNumber(n, name)
+		}
 		text := l.text(n)
 		l.noteNamedValue(n.key, text)
 		return text

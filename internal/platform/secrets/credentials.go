@@ -17,14 +17,26 @@ import (
 // returns in place of each credential that stands there in clear. The label is the name of
 // its variable, header or option. Credentials are known by such names and by their formats.
 // The value is the one that the server gets, so it has no escapes. Where replace returns it,
-// the entry stays as it is written.
+// the entry stays as it is written. A secret's reference in place of a plugin's number gives a number.
 func ReplaceCredentials(entry json.RawMessage, replace func(label, value string) string) json.RawMessage {
-	return mapMembers(gjson.ParseBytes(entry), finder{replace: replace}.member)
+	return mapMembers(gjson.ParseBytes(entry), finder{replace: replace, unmovable: func(string) {}}.member)
+}
+
+// Unmovable returns the label of a credential that ReplaceCredentials has to leave in an
+// entry, since no reference would be expanded in its place.
+func Unmovable(entry json.RawMessage) (label string, found bool) {
+	f := finder{
+		replace:   func(_, value string) string { return value },
+		unmovable: func(name string) { label, found = name, true },
+	}
+	mapMembers(gjson.ParseBytes(entry), f.member)
+	return label, found
 }
 
 type finder struct {
-	replace func(label, value string) string
-	// typed is set in a plugin's settings, where a number cannot give way to text.
+	replace   func(label, value string) string
+	unmovable func(label string)
+	// typed is set in a plugin's settings and a tool's arguments, where a number has to stay one.
 	typed bool
 }
 
@@ -39,8 +51,20 @@ func (f finder) member(key string, value gjson.Result) json.RawMessage {
 			break // a plugin's name
 		}
 		return f.setting(key, value)
-	case "env", "envs", "environment", "args", "headers", "http_headers", "url", "uri", "serverUrl", "httpUrl", "apiKey", "oauth", "config", "proxy":
-		f.typed = key == "config"
+	case "wrappers":
+		if value.IsArray() {
+			wrappers := []json.RawMessage{}
+			for _, wrapper := range value.Array() {
+				wrappers = append(wrappers, mapMembers(wrapper, f.member))
+			}
+			return configfile.Marshal(wrappers)
+		}
+	case "tools":
+		return mapMembers(value, func(_ string, tool gjson.Result) json.RawMessage { return mapMembers(tool, f.member) })
+	case "config", "fixed", "defaults":
+		f.typed = true
+		return f.setting(key, value)
+	case "env", "envs", "environment", "args", "headers", "http_headers", "url", "uri", "serverUrl", "httpUrl", "apiKey", "oauth", "proxy":
 		return f.setting(key, value)
 	}
 	return json.RawMessage(value.Raw)
@@ -54,18 +78,18 @@ func (f finder) setting(name string, value gjson.Result) json.RawMessage {
 		items, previous := []json.RawMessage{}, ""
 		for _, item := range value.Array() {
 			switch {
-			case item.Type == gjson.String:
+			case item.Type == gjson.String && !isNamedCredential(name, item.Str):
 				items = append(items, configfile.Marshal(f.argument(previous, item.Str)))
-			case item.Type == gjson.Number && !f.typed:
-				items = append(items, numberOr(item, f.argument(previous, item.Raw)))
+			case item.Type == gjson.Number && !isNamedCredential(name, item.Raw):
+				items = append(items, f.numberOr(item, f.argument(previous, item.Raw)))
 			default:
 				items = append(items, f.setting(name, item))
 			}
 			previous = item.Str
 		}
 		return configfile.Marshal(items)
-	case value.Type == gjson.Number && !f.typed && isNamedCredential(name, value.Raw):
-		return numberOr(value, f.replace(name, value.Raw))
+	case value.Type == gjson.Number && isNamedCredential(name, value.Raw):
+		return f.numberOr(value, f.replace(name, value.Raw))
 	case value.Type != gjson.String:
 		return json.RawMessage(value.Raw)
 	case isNamedCredential(name, value.Str):
@@ -75,19 +99,14 @@ func (f finder) setting(name string, value gjson.Result) json.RawMessage {
 }
 
 // numberOr keeps a number whose text has not been replaced.
-func numberOr(number gjson.Result, text string) json.RawMessage {
-	if text == number.Raw {
+func (f finder) numberOr(number gjson.Result, text string) json.RawMessage {
+	switch {
+	case text == number.Raw:
 		return json.RawMessage(number.Raw)
+	case f.typed:
+		return configfile.Marshal(config.AsNumber(text))
 	}
 	return configfile.Marshal(text)
-}
-
-const shortestKey = 8
-
-func isNamedCredential(name, value string) bool {
-	level := redact.Classify(name)
-	// A name that may mean something else needs a value that could be a key.
-	return level != redact.Public && redact.SecretVariable(name, value) && (level == redact.Secret || len(value) >= shortestKey)
 }
 
 // argument knows a credential by the option before it, too.
@@ -95,11 +114,12 @@ func (f finder) argument(previous, arg string) string {
 	if redact.IsScript(previous, arg) {
 		return f.script(arg)
 	}
-	before, after, found := strings.Cut(redact.Argument(previous, arg), redact.Mark)
-	if !found || len(before)+len(after) >= len(arg) || !strings.HasPrefix(arg, before) || !strings.HasSuffix(arg, after) {
+	seen := disguised(arg)
+	before, after, found := strings.Cut(redact.Argument(previous, seen), redact.Mark)
+	if !found || len(before)+len(after) >= len(arg) || !strings.HasPrefix(seen, before) || !strings.HasSuffix(seen, after) {
 		return f.within("argument", arg)
 	}
-	label := strings.Trim(before, "-=: ")
+	label := strings.Trim(arg[:len(before)], "-=: ")
 	switch {
 	case strings.Contains(before, "://"):
 		label = "url"
@@ -113,7 +133,7 @@ func (f finder) argument(previous, arg string) string {
 
 // script names each credential in a shell's command line after the word before it.
 func (f finder) script(text string) string {
-	for _, match := range slices.Backward(redact.FindInScript(text)) {
+	for _, match := range slices.Backward(redact.FindInScript(disguised(text))) {
 		before := strings.TrimRight(text[:match.Start], `=: "'`)
 		word := before[len(strings.TrimRight(before, config.SecretNameCharacters)):]
 		label := cmp.Or(strings.TrimLeft(word, "-"), "argument")
@@ -124,7 +144,7 @@ func (f finder) script(text string) string {
 
 // within replaces the credentials that are part of a text, such as a URL's password.
 func (f finder) within(label, text string) string {
-	for _, match := range slices.Backward(redact.Find(text)) {
+	for _, match := range slices.Backward(redact.Find(disguised(text))) {
 		text = f.span(label, text, match.Start, match.End)
 	}
 	return text
@@ -135,38 +155,47 @@ func (f finder) span(label, text string, start, end int) string {
 	if scheme, rest, found := strings.Cut(text[start:end], " "); found && slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme)) {
 		start = end - len(strings.TrimLeft(rest, " "))
 	}
-	for _, literal := range slices.Backward(config.Literals(text)) {
+	original, literals := text, config.Literals(text)
+	for i, literal := range slices.Backward(literals) {
+		if i > 0 && literal.Start > start && literals[i-1].End < end && hasKeyInNestedDefault(original, literals[i-1], literal) {
+			f.unmovable(label)
+		}
 		from, to := max(start, literal.Start), min(end, literal.End)
 		if from >= to {
 			continue
 		}
 		value := config.Unescape(text[from:to])
-		isWhole := from == start && to == end
-		if !isWhole && !isPartOfKey(value, literal.InDefault) || !isReplaceable(text, from, to) {
+		isKey := true
+		switch {
+		case from == start && to == end:
+		case literal.InDefault && strings.HasSuffix(text[:from], ":-") && strings.HasPrefix(text[to:], "}"):
+			isKey = isKeyAsDefault(value)
+		default:
+			isKey = isKeyBesideVariable(value) && !pathStart().MatchString(original[start:end])
+		}
+		if !isKey || standsForKey(value) {
 			continue
 		}
-		if replaced := f.replace(label, value); replaced != value {
+		if !isReplaceable(text, from, to) {
+			f.unmovable(label)
+		} else if replaced := f.replace(label, value); replaced != value {
 			text = text[:from] + replaced + text[to:]
 		}
 	}
 	return text
 }
 
-// isPartOfKey judges the text beside a variable, or in its default. Most of the
-// former only joins variables, or goes on with a path.
-func isPartOfKey(value string, isDefault bool) bool {
-	if !isDefault && (len(value) < shortestKey || value[0] == '/' || value[0] == '\\') {
-		return false
-	}
-	return redact.SecretVariable("password", value)
+// hasKeyInNestedDefault looks at the variable between two literals. In ${A:-${B:-key}}, a
+// reference in the key's place would be nested too deeply to be expanded.
+func hasKeyInNestedDefault(text string, before, after config.Literal) bool {
+	_, fallback, found := strings.Cut(text[before.End:after.Start], ":-")
+	return before.InDefault && after.InDefault && found && isKeyAsDefault(strings.TrimSuffix(fallback, "}"))
 }
 
-// isReplaceable reports whether text[from:to] is a value, and a reference in its place would mean the same.
+// isReplaceable reports whether a reference in place of text[from:to] would mean the same.
 func isReplaceable(text string, from, to int) bool {
-	value := config.Unescape(text[from:to])
-	isShellVariable := strings.HasPrefix(value, "${") && strings.HasSuffix(value, "}")
-	cutsEscape := strings.HasSuffix(value, "$") && strings.HasPrefix(strings.TrimLeft(text[to:], "$"), "{")
-	if strings.TrimSpace(value) == "" || strings.Contains(value, redact.Mark) || isShellVariable || cutsEscape {
+	cutsEscape := strings.HasSuffix(text[:to], "$") && strings.HasPrefix(strings.TrimLeft(text[to:], "$"), "{")
+	if cutsEscape {
 		return false
 	}
 	// A reference is not expanded after a $, nor inside a shell's ${...}.

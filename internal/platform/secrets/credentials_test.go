@@ -18,7 +18,15 @@ func TestReplaceCredentials(t *testing.T) {
 		`{"env":{"API_KEY":"«API_KEY:ab${cd»","PASSWORD":"«PASSWORD:a${1 x}b»","DB":"postgres://me:«DB:p4ss${word»@db/${NAME}"}}`,
 		`{"env":{"API_KEY":"${KEY:-«API_KEY:abc»}","TOKEN":"«TOKEN:sk-abcdefgh»${REST}","DB":"${DB:-postgres://me:«DB:p4ssword»@db/x}"}}`,
 		`{"env":{"TOKEN":"${A}:${B}","API_KEY":"${KEY:-}","SECRET":"${HOME}/credentials","PASSWORD":"$${PASSWORD}","A_TOKEN":"${A:-$${A}}"}}`,
-		`{"env":{"MAX_TOKENS":100,"PORT":5432},"args":["--port",5432],"wfmcp":{"config":{"password":1234}}}`,
+		`{"env":{"MAX_TOKENS":100,"PORT":5432},"args":["--port",5432],"wfmcp":{"config":{"max_tokens":100,"cookie_max_age":60,"secretVersion":2,"key":7}}}`,
+		`{"env":{"API_KEY":"«API_KEY:ab12»${SUFFIX}","TOKEN":"${A}«TOKEN:1»${B}«TOKEN:!#»","PASSWORD":"${A}«PASSWORD:/ab12»","KEY":"«KEY:k»${B}"}}`,
+		`{"env":{"API_KEY":"«API_KEY:/ab/12»${SUFFIX}","TOKEN":"${A:-«TOKEN:/a/b»${B}}","SECRET":"«SECRET:\\\\a1»${B}","PASSWORD":"«PASSWORD:/a.b c»${B}"}}`,
+		`{"env":{"CREDENTIALS":"/run/secrets/${NAME}","SECRET":"${A:-${XDG_DATA_HOME}/a/${B}/c}","TOKEN":"~/${A}/t","MAX_TOKENS":"${N:-4096}"}}`,
+		`{"headers":{"Authorization":"Bearer «Authorization:ab12»${A}","X-Api-Key":"ApiKey ${KEY}","X-Token":"Basic ${USER}:${PASSWORD}"}}`,
+		`{"args":["--token","«token:/a/b»${A}","--api-key=${A}«api-key:ab12»","-H","Authorization: Bearer ${A}","--password","${HOME}/p","${A}/src"]}`,
+		`{"args":["-c","API_KEY=«API_KEY:/a/b»${A} TOKEN=\"${A}«TOKEN:ab12»\" PASSWORD=${B} SECRET=$${C} server ${D}/x"]}`,
+		`{"url":"https://me:${A}«url:ab12»@${HOST}/mcp?api_key=«url:cd34»${B}&token=${C}«url:/e5»&team=a${D}"}`,
+		`{"wfmcp":{"wrappers":[{"plugin":"a","config":{"api_keys":["«api_keys:abc»"]}}],"tools":{"a":{"fixed":{"token":"«token:abc»","n":1}}}}}`,
 		`{"headers":{"Authorization":"Bearer «Authorization:abc.def»","X-Region":"us-east-1","X-Api-Key":"Bearer ${KEY}"}}`,
 		`{"args":["--api-key","«api-key:abcdef»","--token=«token:ghijkl»","-e","DB_PASSWORD=«DB_PASSWORD:mnopqr»","-e","TOKEN","."]}`,
 		`{"args":["--header","Authorization: Bearer «Authorization:abcdef»","--header","Authorization:${AUTH}"]}`,
@@ -39,6 +47,30 @@ func TestReplaceCredentials(t *testing.T) {
 		got := ReplaceCredentials([]byte(plain), func(label, value string) string { return "«" + label + ":" + value + "»" })
 		if string(got) != marked {
 			t.Errorf("got  %s\nwant %s", got, marked)
+		}
+	}
+}
+
+func TestAPluginsNumberStaysANumber(t *testing.T) {
+	const entry = `{"env":{"PIN":1234},"wfmcp":{"config":{"db":{"password":1234,"port":5432},"passwords":[1234],"args":["--token",1234],"key":12345678}}}`
+	moved := ReplaceCredentials([]byte(entry), func(string, string) string { return "${secret:s}" })
+	want := strings.NewReplacer(`"PIN":1234`, `"PIN":"${secret:s}"`, "12345678", `"${number:${secret:s}}"`, "1234", `"${number:${secret:s}}"`).Replace(entry)
+	if string(moved) != want {
+		t.Errorf("got  %s\nwant %s", moved, want)
+	}
+	if masked := ReplaceCredentials([]byte(entry), func(string, string) string { return "?" }); strings.ContainsAny(string(masked), "1$") {
+		t.Errorf("got %s", masked)
+	}
+}
+
+func TestUnmovable(t *testing.T) {
+	for value, want := range map[string]bool{
+		"${A:-${B:-ab12}}": true, "x${A:-y${B:-ab12}}": true,
+		"${A:-${B:-}}": false, "${A:-${B}}": false, "${A:-ab12}${B:-cd34}": false, "${A:-$${A}}": false, "$${A:-ab12}": false, "[redacted]": false,
+	} {
+		label, found := Unmovable(configfile.Marshal(map[string]any{"env": map[string]string{"TOKEN": value, "REGION": value}}))
+		if found != want || found && label != "TOKEN" {
+			t.Errorf("%s: got %q, %v", value, label, found)
 		}
 	}
 }
