@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -335,4 +336,31 @@ func TestUIMakesTheFirstConfig(t *testing.T) {
 	setup.Run("add", "first", fmt.Sprint(up.HTTP()["url"])).OK()
 	lacks(t, setup.Run("ui", "--no-browser").Stderr, "made the empty config")
 	mcptest.Contains(t, setup.Run("tools").OK(), "first__greet")
+}
+
+func TestAListingWaitsForAFirstStartAndSaysSo(t *testing.T) {
+	slow, asked := mcptest.NewUpstream(t), make(chan *mcptest.Call, 1)
+	slow.Handle("tools/list", func(c *mcptest.Call) {
+		asked <- c
+		<-t.Context().Done()
+	})
+	setup := sharedSetup(t, mcptest.Servers{"slow": slow.Stdio(), "broken": mcptest.Entry{"command": "no-such-command"}})
+	mcptest.Contains(t, setup.Run("tools", "--help").OK(), "(default 3m0s)")
+
+	cmd, stdout := setup.Command("tools"), new(strings.Builder)
+	cmd.Stdout = stdout
+	stderr, err := cmd.StderrPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	notice, _ := bufio.NewReader(stderr).ReadString('\n')
+	mcptest.Contains(t, notice, "waiting for ", "slow.default")
+	mcptest.Receive(t, "the list", asked).Result(`{"tools":[{"name":"late","inputSchema":{"type":"object"}}]}`)
+	if err := cmd.Wait(); err != nil {
+		t.Error(err)
+	}
+	mcptest.Contains(t, stdout.String(), "slow__late")
 }

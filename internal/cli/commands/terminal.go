@@ -83,7 +83,7 @@ func progress(cmd *cobra.Command, doing string) (done func()) {
 			select {
 			case <-time.After(interval):
 				line = fmt.Sprintf("%c %s... %.0f s", frames[frame%len(frames)], doing, time.Since(began).Seconds())
-				fmt.Fprint(f, "\r", line)
+				fmt.Fprint(f, "\r", line, "\r") // a warning meanwhile takes the line's place
 			case <-stop:
 				fmt.Fprint(f, "\r", strings.Repeat(" ", len(line)), "\r")
 				return

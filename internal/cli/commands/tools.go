@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wfmcp/wfmcp/internal/core/catalog"
 	"github.com/wfmcp/wfmcp/internal/service/admin"
 )
 
@@ -20,7 +19,7 @@ func catalogListing(g *globals, cmd *cobra.Command, list func(*cobra.Command, ad
 	cmd.RunE = g.run(needsConfig, func(cmd *cobra.Command, broker admin.Runner, args []string) error {
 		return list(cmd, broker, admin.Selection{Server: strings.Join(args, ""), Timeout: wait})
 	})
-	cmd.Flags().DurationVar(&wait, "wait", catalog.ListWait, "wait this `DURATION` for servers to start, beside the time that plugins take to compile and compute")
+	cmd.Flags().DurationVar(&wait, "wait", admin.FirstListWait, "wait at most this `DURATION` for servers to start, beside the time that plugins take to compile and compute")
 	return listing(cmd)
 }
 
@@ -33,7 +32,7 @@ func awaitServers[In, Out any](cmd *cobra.Command, broker admin.Runner, operatio
 // reportMissing warns of the servers that are not listed. It is an error if they leave nothing to show.
 func reportMissing(cmd *cobra.Command, missing []admin.Status, shown int) error {
 	for _, s := range missing {
-		warn(cmd, "%s is not listed: %s", s.ID, cmp.Or(s.Error, "it has not answered yet; give it longer with --wait 2m"))
+		warn(cmd, "%s is not listed: %s", s.ID, cmp.Or(s.Error, "it has not answered yet; give it longer with --wait"))
 	}
 	if shown == 0 && len(missing) > 0 {
 		return errors.New("there is nothing to show without the servers that are not listed")
@@ -50,7 +49,7 @@ func toolsCommand(g *globals) *cobra.Command {
 			"`wfmcp call NAME --help` shows what a tool takes.",
 		Example: `  wfmcp tools --config mcp.json
   wfmcp tools github --cost
-  wfmcp tools --json --wait 2m`,
+  wfmcp tools --json --wait 10s`,
 	}, func(cmd *cobra.Command, broker admin.Runner, selection admin.Selection) error {
 		if cost {
 			return showCosts(cmd, broker, selection)
@@ -71,7 +70,11 @@ func toolsCommand(g *globals) *cobra.Command {
 }
 
 func showCosts(cmd *cobra.Command, broker admin.Runner, selection admin.Selection) error {
-	costs, err := awaitServers(cmd, broker, admin.GetToolCosts, admin.CostQuery{ID: selection.Server, Wait: selection.Timeout.Seconds()})
+	// The list does the waiting, since it can say what for. To the costs, a wait of 0 means their default.
+	if _, err := awaitServers(cmd, broker, admin.ListTools, selection); err != nil {
+		return err
+	}
+	costs, err := admin.GetToolCosts.Run(cmd.Context(), broker, admin.CostQuery{ID: selection.Server, Wait: time.Millisecond.Seconds()})
 	if err != nil {
 		return err
 	}

@@ -28,9 +28,6 @@ const (
 	GetPrompt Operation[PromptCall, []byte] = "get_prompt"
 )
 
-// describeTimeout leaves a server that has never been listed the time to start.
-const describeTimeout = time.Minute
-
 // A Selection is one server, or all. Those that have never been listed have Timeout to
 // answer. With none, nothing is started.
 type Selection struct {
@@ -103,7 +100,8 @@ func (a admin) browseOperations() []Definition {
 
 // listings returns what the selected servers offer a client, and the statuses of those
 // of which one list is not known.
-func (a admin) listings(ctx context.Context, client *relay.Client, list protocol.List, in Selection) (entries []catalog.Entry, missing []Status, _ error) {
+func (a admin) listings(ctx context.Context, caller Caller, list protocol.List, in Selection) (entries []catalog.Entry, missing []Status, _ error) {
+	client := caller.Client
 	if in.Timeout > 0 {
 		a.AwaitBundles(ctx, in.Timeout)
 	}
@@ -112,7 +110,10 @@ func (a admin) listings(ctx context.Context, client *relay.Client, list protocol
 		return nil, nil, err
 	}
 	if in.Timeout > 0 {
-		a.awaitLists(ctx, client, slices.DeleteFunc(slices.Clone(sources), func(s *catalog.Source) bool { return !s.Enabled }), in.Timeout)
+		enabled := slices.DeleteFunc(slices.Clone(sources), func(s *catalog.Source) bool { return !s.Enabled })
+		done := announceWait(caller, enabled, in.Timeout)
+		a.awaitLists(ctx, client, enabled, in.Timeout)
+		done()
 	}
 	for _, s := range sources {
 		// Its other lists may have come, though this one has not.
@@ -161,9 +162,9 @@ func (a admin) describeTool(ctx context.Context, caller Caller, in Named) (Liste
 	client := caller.Client
 	selection := Selection{Timeout: catalog.ListWait}
 	if s := a.Broker.Catalog().For(client).Named(in.Name); s != nil && s.Kind != catalog.System {
-		selection = Selection{Server: s.ID, Timeout: describeTimeout}
+		selection = Selection{Server: s.ID, Timeout: FirstListWait}
 	}
-	entries, missing, err := a.listings(ctx, client, protocol.Tools, selection)
+	entries, missing, err := a.listings(ctx, caller, protocol.Tools, selection)
 	if err != nil {
 		return ListedTool{}, err
 	}
@@ -186,7 +187,7 @@ func (a admin) describeTool(ctx context.Context, caller Caller, in Named) (Liste
 }
 
 func (a admin) listResources(ctx context.Context, caller Caller, in Selection) (ResourceList, error) {
-	entries, missing, err := a.listings(ctx, caller.Client, protocol.Resources, in)
+	entries, missing, err := a.listings(ctx, caller, protocol.Resources, in)
 	list, view := ResourceList{Missing: missing}, a.Broker.Merged().View(caller.Client)
 	add := func(s *catalog.Source, item *catalog.Item, uri string, template bool) {
 		list.Resources = append(list.Resources, ListedResource{
@@ -206,7 +207,7 @@ func (a admin) listResources(ctx context.Context, caller Caller, in Selection) (
 }
 
 func (a admin) listPrompts(ctx context.Context, caller Caller, in Selection) (PromptList, error) {
-	entries, missing, err := a.listings(ctx, caller.Client, protocol.Prompts, in)
+	entries, missing, err := a.listings(ctx, caller, protocol.Prompts, in)
 	list := PromptList{Missing: missing}
 	for _, entry := range entries {
 		for _, item := range entry.Lists[protocol.Prompts].All {

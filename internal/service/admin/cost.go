@@ -54,7 +54,7 @@ func (a admin) getToolCosts(ctx context.Context, caller *relay.Client, in CostQu
 	if err != nil {
 		return Costs{}, err
 	}
-	entries, missing, err := a.listings(ctx, caller, protocol.Tools, Selection{Server: in.ID, Timeout: cmp.Or[time.Duration](wait, catalog.ListWait)})
+	entries, missing, err := a.listings(ctx, Caller{Client: caller}, protocol.Tools, Selection{Server: in.ID, Timeout: cmp.Or[time.Duration](wait, catalog.ListWait)})
 	costs := Costs{Method: costMethod, Servers: []ServerCost{}, Missing: append([]Status{}, missing...)}
 	for _, entry := range entries {
 		server := serverCost(entry)

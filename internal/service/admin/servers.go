@@ -72,7 +72,7 @@ func (o *Operations) serverOperations() []Definition {
 }
 
 func (a admin) listTools(ctx context.Context, caller Caller, in Selection) (ToolList, error) {
-	entries, missing, err := a.listings(ctx, caller.Client, protocol.Tools, in)
+	entries, missing, err := a.listings(ctx, caller, protocol.Tools, in)
 	list := ToolList{Missing: missing}
 	for _, entry := range entries {
 		list.Tools = append(list.Tools, a.toolsOf(entry.Source, entry.Listing)...)
