@@ -176,7 +176,7 @@ func (e *configEdit) add(ctx context.Context, id string, entry json.RawMessage, 
 		e.formerly = old.JSON
 		written, err = e.file.Set(old, entry)
 	default:
-		return fmt.Errorf("%s has a server %s already; choose another name, or pass --replace", e.file.Path, name)
+		return fmt.Errorf("%s has a server %s already; choose another name, or %s", e.file.Path, name, e.advice("pass --replace", "edit or remove that one"))
 	}
 	if err != nil {
 		return err

@@ -180,6 +180,14 @@ func (e *configEdit) checkWritten(written *servers.Entry, knownVariables []strin
 	return nil
 }
 
+// advice returns the one of two texts that the caller can act on, since the dashboard has no flags.
+func (e *configEdit) advice(onCommandLine, inDashboard string) string {
+	if e.caller.Person && !e.caller.Operator {
+		return inDashboard
+	}
+	return onCommandLine
+}
+
 // foreign returns an entry without the secrets that this edit itself brings, which its caller knows.
 func (e *configEdit) foreign(entry json.RawMessage) json.RawMessage {
 	return secrets.MapStrings(entry, func(text string) string {

@@ -275,7 +275,7 @@ func (a admin) setServerEnabled(ctx context.Context, caller *relay.Client, in Se
 		if filepath.IsAbs(in.Project) && e.file.Find(id, in.Project) == nil && e.file.Served(id, in.Project) != nil {
 			e.change.ServerID = ServerID{id, in.Project}
 			if in.Enabled && e.file.Served(id, in.Project).Portable.Disabled {
-				e.warn("%s is disabled everywhere; enable it without --project", servers.ShortID(id))
+				e.warn("%s is disabled everywhere; enable it %s", servers.ShortID(id), e.advice("without --project", "for every project first"))
 			}
 			return e.file.SetEnabledIn(in.Project, id, in.Enabled)
 		}
@@ -296,7 +296,7 @@ func (a admin) setServerEnabled(ctx context.Context, caller *relay.Client, in Se
 			return err
 		}
 		if project := e.file.DisabledIn(a.workspaceOf(caller), id); project != "" && in.Enabled {
-			e.warn("the project %s goes without it; name that with --project to enable it there", project)
+			e.warn("the project %s goes without it; %s", project, e.advice("name that with --project to enable it there", "enable it in that project too"))
 		}
 		return nil
 	})

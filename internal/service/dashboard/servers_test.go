@@ -116,6 +116,11 @@ func (s scene) confinement() {
 
 func (s scene) addAndEdit() {
 	remote := mcptest.NewUpstream(s.t)
+	s.add("url", "/name", "notes", "/url", fmt.Sprint(remote.HTTP()["url"]))
+	s.submit()
+	s.shows("form [role=alert]", "has a server notes already; choose another name, or edit or remove that one")
+	s.open("servers")
+
 	s.add("url", "/name", "docs", "/url", fmt.Sprint(" ", remote.HTTP()["url"], " "))
 	s.click("[aria-label='Add entry: headers']")
 	s.fill("/headers/0:name", "X-Api-Key")

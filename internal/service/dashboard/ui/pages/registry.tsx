@@ -39,6 +39,7 @@ function OptionForm({ server, option, params, onAdd }: RegistryProps & { server:
   }
   function add(value: Json) {
     const { name, inputs: given, trust } = asObject(value);
+    if (untrusted.length > 0 && trust !== true) throw new Error("Its arguments could lift its confinement or change what is run. It can be added only if you trust them.");
     const lists = Object.entries(asObject(given)).map(([key, one]) => [key, [one].flat()]);
     const from = { name: server.name, version: server.version, registry: params.registry, via: option.via, inputs: Object.fromEntries(lists), trust_arguments: trust };
     return onAdd({ name, from });
