@@ -183,3 +183,18 @@ func TestTokensAndRecords(t *testing.T) {
 	created := gjson.Parse(setup.Run("events", "--kind", "token_created", "--json").OK())
 	expectJSON(t, created, "0.[principal,payload.subject]", `["local","token:ann"]`)
 }
+
+func TestACancelledCallIsNoFailure(t *testing.T) {
+	up := mcptest.NewUpstream(t)
+	up.Tool("hold", func(c *mcptest.Call) { <-c.Done() })
+	setup := sharedSetup(t, mcptest.Servers{"a": up.Stdio()})
+	pending := connectClient(t, setup).Start("tools/call", `{"name":"a__hold"}`)
+	up.Await("tools/call")
+	pending.Cancel()
+	var listed string
+	mcptest.Eventually(t, "the record", func() bool {
+		listed = setup.Run("calls", "--json").OK()
+		return strings.Contains(listed, "hold")
+	})
+	mcptest.Contains(t, strings.Join(strings.Fields(listed), ""), `"outcome":"cancelled","failed":false`)
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +24,8 @@ type record struct {
 	relay.Sink
 	broker *Broker
 	call   *Call
-	id     string // empty for a notification
+	ctx    context.Context // the call's
+	id     string          // empty for a notification
 	level  calls.Level
 	// asked is the message as it entered the chain.
 	asked  *wire.Message
@@ -66,7 +68,7 @@ func (b *Broker) recordLevel(s *catalog.Source) calls.Level {
 // recordCalls is the first link, so that it sees what becomes of every call.
 func (b *Broker) recordCalls(next Handler) Handler {
 	return func(ctx context.Context, call *Call) {
-		call.record = record{Sink: call.Sink, broker: b, call: call, level: b.recordLevel(call.Source), asked: call.Message}
+		call.record = record{Sink: call.Sink, broker: b, call: call, ctx: ctx, level: b.recordLevel(call.Source), asked: call.Message}
 		if call.Message.Kind == wire.Request {
 			call.record.id = b.ids.Next(call.arrived)
 		}
@@ -212,12 +214,15 @@ func (r *record) unsent(reply *wire.Message) {
 	e := r.event(time.Now())
 	e.Kind, e.Method, e.Error = events.CallRefused, r.call.Message.Method, cmp.Or(r.call.refusal, failureText(reply))
 	e.Input, e.InputBytes, e.Duration = r.arguments, r.argumentBytes, e.Time.Sub(r.call.arrived)
-	outcome := calls.Refused
-	if r.call.unreachable {
+	outcome, counted := calls.Refused, calls.Refused
+	// A caller who leaves just as it is refused does not hide the refusal.
+	if cause := r.cancellation(); cause != nil && r.call.refusal == "" && strings.Contains(e.Error, cause.Error()) {
+		e.Outcome, outcome, counted = calls.Cancelled, calls.Cancelled, calls.Cancelled
+	} else if r.call.unreachable {
 		outcome = calls.Failed
 	}
 	r.broker.events.Publish(e)
-	r.count(e.Connection, calls.Refused, 0)
+	r.count(e.Connection, counted, 0)
 	r.addUsage(e.Time, outcome, reply)
 	r.add(&e, outcome, reply)
 }
@@ -230,6 +235,8 @@ func (r *record) ended(reply *wire.Message) {
 		e.Method = r.call.Message.Method
 	}
 	switch kind := reply.ResultType(); {
+	case reply.Failure() != nil && r.cancellation() != nil:
+		e.Kind, e.Outcome = failed, calls.Cancelled
 	case reply.Failure() != nil:
 		e.Kind, e.Outcome = failed, ""
 	case reply.IsError():
@@ -240,7 +247,7 @@ func (r *record) ended(reply *wire.Message) {
 	outcome := cmp.Or(e.Outcome, calls.Failed)
 	if r.level.KeepsPayloads() {
 		e.Meta = reply.Meta()
-		if outcome == calls.Failed || outcome == calls.ErrorResult {
+		if e.Kind == failed || outcome == calls.ErrorResult {
 			e.Error = failureText(reply)
 		}
 	}
@@ -248,6 +255,16 @@ func (r *record) ended(reply *wire.Message) {
 	r.count(e.Connection, outcome, e.Duration)
 	r.addUsage(e.Time, outcome, reply)
 	r.add(&e, outcome, reply)
+}
+
+// cancellation returns why the caller has given the call up, by a notice or by closing its
+// request, or nil. A timeout, a shutdown and a revoked token have other causes.
+func (r *record) cancellation() error {
+	cause := context.Cause(r.ctx)
+	if _, byNotice := errors.AsType[*relay.Cancellation](cause); byNotice || errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return nil
 }
 
 // failureText returns an error's message, or the text of an error result.

@@ -33,7 +33,7 @@ func (r *record) addUsage(ended time.Time, outcome string, reply *wire.Message) 
 	case calls.Failed, calls.ErrorResult:
 		totals.Failures = 1
 	}
-	subject := store.UsageSubject{Principal: call.Client.Principal.Name, Tool: r.usageName(totals.Failures > 0)}
+	subject := store.UsageSubject{Principal: call.Client.Principal.Name, Tool: r.usageName(totals.Failures > 0 || outcome == calls.Cancelled)}
 	if source != nil {
 		subject.Connection = source.ID
 	}

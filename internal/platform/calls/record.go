@@ -29,7 +29,7 @@ const (
 // KeepsPayloads reports whether arguments and a server's errors are kept.
 func (l Level) KeepsPayloads() bool { return l != Off && l != Metadata }
 
-// The outcomes that are failures. The others are "ok", "input_required" and "task".
+// The outcomes that are failures. The others are "ok", "input_required", "task" and Cancelled.
 const (
 	// Refused is the outcome of a call that the broker did not pass on.
 	Refused = "refused"
@@ -38,6 +38,9 @@ const (
 	// ErrorResult is that of a result with isError.
 	ErrorResult = "error"
 )
+
+// Cancelled is the outcome of a call that its caller gave up before it had a result.
+const Cancelled = "cancelled"
 
 func isFailure(outcome string) bool {
 	return outcome == Refused || outcome == Failed || outcome == ErrorResult
@@ -59,7 +62,7 @@ type Record struct {
 	Connection string `json:"connection_id,omitempty"`
 	Name       string `json:"name,omitempty" jsonschema:"the server's own name for the tool, prompt or resource; without a connection, the name that was asked for"`
 
-	Outcome string `json:"outcome" jsonschema:"ok, input_required or task; or for a failure refused, failed or error"`
+	Outcome string `json:"outcome" jsonschema:"ok, input_required, task or cancelled; or for a failure refused, failed or error"`
 	Failed  bool   `json:"failed"`
 	Error   string `json:"error,omitempty"`
 

@@ -266,6 +266,12 @@ func (s scene) runningCall() {
 	s.click(".outcome button", "Cancel")
 	s.shows(".outcome .badge", "cancelled")
 	s.notes.Await("notifications/cancelled")
+	mcptest.Eventually(s.t, "the record of a call that is no failure", func() bool {
+		return strings.Contains(s.setup.Run("calls", "--tool", "sleep").OK(), " cancelled ")
+	})
+	if failed := s.setup.Run("calls", "--tool", "sleep", "--failed").OK(); strings.Contains(failed, "sleep") {
+		s.t.Errorf("it counts as a failure:\n%s", failed)
+	}
 	s.click(".running a", "Asks", "import")
 	s.keys(field("/folder"), kb.Enter)
 	s.shows(".outcome pre", `"folder": "archive"`, `"copies": 2`)

@@ -27,7 +27,7 @@ const (
 )
 
 var (
-	outcomes = [...]string{"ok", "error", "input_required", "task", "refused", "failed"}
+	outcomes = [...]string{"ok", "error", "input_required", "task", "cancelled", "refused", "failed"}
 	buckets  = [...]time.Duration{
 		250 * time.Microsecond, time.Millisecond, 5 * time.Millisecond, 25 * time.Millisecond, 100 * time.Millisecond,
 		250 * time.Millisecond, 500 * time.Millisecond, time.Second, 2500 * time.Millisecond, 10 * time.Second, time.Minute, 5 * time.Minute,

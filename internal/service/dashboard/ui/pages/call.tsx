@@ -81,9 +81,9 @@ function Record({ call }: { call: CallRecord }) {
         <div class="line"><h2 class="title">{titleOf(call)}</h2><Badge text={call.outcome.replace("_", " ")} /></div>
         <p class="muted">{dotted(call.method, server && `to ${shortID(server)}`)}{inCatalog && <> · <a href={inCatalog}>in the catalog</a></>}</p>
       </div>
-      {call.error && (call.outcome === "error" ? <div class="failure"><TextBlock text={call.error} /></div> : <Problem text={call.error} />)}
+      {call.error && call.failed && (call.outcome === "error" ? <div class="failure"><TextBlock text={call.error} /></div> : <Problem text={call.error} />)}
       {call.arguments !== undefined && <div><h3>Arguments{cut(call.arguments_cut)}</h3><JsonBlock value={call.arguments} /></div>}
-      {call.result !== undefined && !call.failed && (
+      {call.result !== undefined && !call.failed && call.outcome !== "cancelled" && (
         <div class="stack tight"><h3>Recorded result{cut(call.result_cut)}</h3><Result result={call.result} origin={{ server, project }} /></div>
       )}
       <Facts
@@ -100,7 +100,7 @@ function Record({ call }: { call: CallRecord }) {
           Events: <a href={link("events", { call: call.id })}>{call.id}</a>,
         }}
       />
-      {call.result === undefined && !call.failed && <small>Results are recorded only with the setting record: full.</small>}
+      {call.result === undefined && !call.failed && call.outcome !== "cancelled" && <small>Results are recorded only with the setting record: full.</small>}
       <Fold summary="The whole record">
         <div class="stack tight">
           <JsonBlock value={call} />

@@ -15,7 +15,8 @@ const kept = 200;
 const maxRead = 10_000;
 const maxGist = 200;
 
-const isFailure = ({ kind, payload }: BrokerEvent) => /_(failed|refused|rejected|dropped|denied)$/.test(kind) || payload?.outcome === "error";
+const isFailure = ({ kind, payload }: BrokerEvent) =>
+  (/_(failed|refused|rejected|dropped|denied)$/.test(kind) && payload?.outcome !== "cancelled") || payload?.outcome === "error";
 
 interface Group {
   name: string;
