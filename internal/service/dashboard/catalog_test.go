@@ -19,7 +19,7 @@ import (
 const searchSchema = `{"type":"object","required":["query"],
 	"$defs":{"order":{"enum":["newest","oldest"]},"filter":{"type":"object","required":["field"],"properties":{
 		"field":{"type":"string","pattern":"^[a-z]+$"},"not":{"$ref":"#/$defs/filter"}}}},
-	"properties":{"query":{"type":"string","description":"Words to look for."},"after":{"anyOf":[{"type":"integer"},{"type":"null"}]},
+	"properties":{"query":{"type":"string","description":"Words to look for.","pattern":"^([^!]+)+$"},"after":{"anyOf":[{"type":"integer"},{"type":"null"}]},
 	"weight":{"type":"number","minimum":0,"maximum":1},"order":{"$ref":"#/$defs/order"},"exact":{"type":"boolean","default":false},
 	"filters":{"type":"array","items":{"$ref":"#/$defs/filter"}},"limit":{"oneOf":[{"type":"integer"},{"type":"string"}]},
 	"labels":{"type":"object","additionalProperties":{"type":"string"}},"extra":{}}}`
@@ -139,6 +139,7 @@ func (s scene) search() {
 func (s scene) form() {
 	s.openItem("tools", "notes", "search")
 	s.shows(".detail .prose", "Finds notes. "+markup)
+	s.fill("/query", strings.Repeat("a", 60)+"!") // its pattern would take years to refuse this
 	s.fill("/query", "<b>hi")
 	s.fill("/after", "9007199254740993")
 	s.fill("/weight", "1.5")

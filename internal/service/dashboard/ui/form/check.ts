@@ -1,6 +1,7 @@
 // Makes JSON of a draft, and notes where that breaks the schema's rules.
 import { messageOf } from "../lib/api";
 import { asNumber, asText, display, type Json, type JsonObject, member, parse, Raw, stringify } from "../lib/json";
+import { breaksPattern } from "./pattern";
 import { type Draft, isDraftObject, kindOf, pairsOf, propertiesOf, type Schema, subschema, variantOf } from "./schema";
 
 /** Faults holds a message by the path of its field. */
@@ -46,17 +47,9 @@ function sizeFault(size: number, least: Json | undefined, most: Json | undefined
   return undefined;
 }
 
-function matches(text: string, pattern: string): boolean {
-  try {
-    return new RegExp(pattern, "u").test(text);
-  } catch {
-    return true; // a pattern of another dialect is left to the server
-  }
-}
-
 function textFault(text: string, { keywords }: Schema): string | undefined {
   const pattern = asText(keywords.pattern);
-  if (!matches(text, pattern)) return `It must match ${pattern}.`;
+  if (breaksPattern(text, pattern)) return `It must match ${pattern}.`;
   return sizeFault([...text].length, keywords.minLength, keywords.maxLength, "characters");
 }
 
