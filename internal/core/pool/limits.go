@@ -18,7 +18,7 @@ func (p *Pool) admit(ctx context.Context, s *Session) error {
 			p.mu.Unlock()
 			return nil
 		}
-		victim := evict(competitors)
+		victim := evict(competitors, s.Principal())
 		p.mu.Unlock()
 		if victim == nil {
 			return refusal
@@ -76,14 +76,14 @@ func (p *Pool) competitors(s *Session) ([]*Session, error) {
 
 // evict returns a session that is stopping. If none is, it stops the one whose loss
 // costs least, and among equals the one that has been idle longest.
-func evict(sessions []*Session) *Session {
+func evict(sessions []*Session, principal string) *Session {
 	for {
 		var victim *Session
 		var oldest time.Time
 		least := notEvictable
 		for _, s := range sessions {
 			s.conn.mu.Lock()
-			stopping, cost, used := s.Stopped(), s.evictionCost(), s.lastUsed
+			stopping, cost, used := s.Stopped(), s.evictionCost(principal), s.lastUsed
 			s.conn.mu.Unlock()
 			if stopping {
 				return s
@@ -96,7 +96,7 @@ func evict(sessions []*Session) *Session {
 			return nil
 		}
 		victim.conn.mu.Lock()
-		if victim.evictionCost() <= least {
+		if victim.evictionCost(principal) <= least {
 			victim.noteEviction()
 			victim.stop(errEvicted)
 		}
@@ -111,12 +111,15 @@ const (
 	unusedSession evictionCost = iota
 	// usersAway is that of a session whose clients may all have left without a word.
 	usersAway
+	// ownerIdle is that of a connected client's own session, once it has been idle for its idle_timeout.
+	ownerIdle
 	sharedInUse
 	notEvictable
 )
 
-// evictionCost needs the connection locked.
-func (s *Session) evictionCost() evictionCost {
+// evictionCost is that of making room for a principal, who cannot take the session of another's
+// connected client. It needs the connection locked.
+func (s *Session) evictionCost(principal string) evictionCost {
 	if s.busy() {
 		return notEvictable
 	}
@@ -127,10 +130,13 @@ func (s *Session) evictionCost() evictionCost {
 		if program.Away.Load() {
 			continue
 		}
-		if s.Private() {
-			return notEvictable
+		if !s.Private() {
+			return sharedInUse
 		}
-		return sharedInUse
+		if timeout := s.conn.spec.IdleTimeout; s.Principal() == principal && timeout > 0 && time.Since(s.lastUsed) >= timeout {
+			return ownerIdle
+		}
+		return notEvictable
 	}
 	return usersAway
 }

@@ -96,6 +96,28 @@ func TestMakingRoomIsNeverSilent(t *testing.T) {
 	})
 }
 
+func TestAnIdleWindowMakesWayForItsUsersNext(t *testing.T) {
+	withRig(t, Auto, func(r *rig) {
+		r.configure(func(spec *Spec) { spec.MaxSessions, spec.IdleTimeout = 2, time.Minute })
+		window := func(name, principal string) *fakeClient { return r.modernClient(name, principal, "{}") }
+		oldest, older, next := window("oldest", "local"), window("older", "local"), window("next", "local")
+		oldests := oldest.use("o1")
+		pass(time.Second)
+		olders := older.use("o2")
+		refused, _ := next.call("n1")
+		r.want("sessions that were just used stay", refused.has("max_sessions"))
+
+		pass(time.Hour)
+		refused, _ = window("stranger", "token:bob").call("s1")
+		r.want("another principal takes none", refused.has("max_sessions") && oldests.running())
+		next.use("n2")
+		r.want("the one that was idle longest makes way", !oldests.running() && olders.running())
+		told, served := oldest.call("o3")
+		r.want("its client is told", told.has("stopped to make room") && served == nil)
+		oldest.use("o4")
+	})
+}
+
 func TestAClientHearsThatItsProcessHasCrashed(t *testing.T) {
 	withRig(t, PerClient, func(r *rig) {
 		ann, bob := r.legacyClient("ann", "local"), r.legacyClient("bob", "local")

@@ -55,7 +55,7 @@ type Config struct {
 type Limits struct {
 	MaxMessageBytes int           `koanf:"max_message_size" as:"size" default:"64MiB"`
 	MaxDepth        int           `koanf:"max_depth" default:"1000"`
-	MaxSessions     int           `koanf:"max_sessions" default:"256"`   // upstream sessions, over all connections
+	MaxSessions     int           `koanf:"max_sessions" default:"512"`   // upstream sessions, over all connections
 	MaxClients      int           `koanf:"max_clients" default:"10000"`  // client sessions
 	ClientTimeout   time.Duration `koanf:"client_timeout" default:"30m"` // after which a silent HTTP client has been abandoned
 	MaxParked       int           `koanf:"max_parked" default:"1000"`    // calls that wait for a modern client's answer
@@ -108,8 +108,8 @@ type Connection struct {
 	IdleTimeout             time.Duration `koanf:"idle_timeout" zero:"never" default:"10m"` // 0 is never
 	StartTimeout            time.Duration `koanf:"start_timeout" default:"2m"`
 	CallTimeout             time.Duration `koanf:"call_timeout" zero:"never" default:"10m"` // of silence; 0 is never
-	MaxSessions             int           `koanf:"max_sessions" default:"64"`
-	MaxSessionsPerPrincipal int           `koanf:"max_sessions_per_principal" default:"32"`
+	MaxSessions             int           `koanf:"max_sessions" default:"128"`
+	MaxSessionsPerPrincipal int           `koanf:"max_sessions_per_principal" default:"64"`
 	MaxConcurrent           int           `koanf:"max_concurrent" zero:"0"` // 0 is no limit
 	Roots                   Roots         `koanf:"roots"`
 
