@@ -95,6 +95,8 @@ type Process struct {
 	cmd    *exec.Cmd
 	group  group
 	stderr *stderrLog
+	// grace is the time from SIGTERM to SIGKILL.
+	grace time.Duration
 	// release, if set, frees what the child's sandbox holds.
 	release func()
 
@@ -121,10 +123,10 @@ func (s *Supervisor) StartContext(ctx context.Context, spec Spec) (*Process, err
 	if err != nil {
 		return nil, err
 	}
-	return s.run(cmd, spec, nil)
+	return s.run(cmd, spec, termGrace, nil)
 }
 
-func (s *Supervisor) run(cmd *exec.Cmd, spec Spec, release func()) (*Process, error) {
+func (s *Supervisor) run(cmd *exec.Cmd, spec Spec, grace time.Duration, release func()) (*Process, error) {
 	s.life.RLock()
 	defer s.life.RUnlock()
 	if s.closed {
@@ -148,7 +150,7 @@ func (s *Supervisor) run(cmd *exec.Cmd, spec Spec, release func()) (*Process, er
 
 	p := &Process{
 		Stdin: ours[0], Stdout: ours[1], stderr: readStderr(ours[2], spec.OnStderr, spec.Stderr),
-		owner: s, cmd: cmd, group: group, release: release,
+		owner: s, cmd: cmd, group: group, grace: grace, release: release,
 		stop: make(chan struct{}), exited: make(chan struct{}), gone: make(chan struct{}),
 	}
 	s.running.Store(p, nil)
@@ -213,10 +215,8 @@ func (p *Process) reap() {
 func (p *Process) supervise() {
 	defer close(p.gone)
 	defer p.group.release()
-	grace := termGrace
 	if p.release != nil {
 		defer p.release()
-		grace = confinedGrace
 	}
 	select {
 	case <-p.exited:
@@ -227,7 +227,7 @@ func (p *Process) supervise() {
 		return
 	}
 	p.group.terminate()
-	if p.endedWithin(grace) {
+	if p.endedWithin(p.grace) {
 		return
 	}
 	p.group.kill()

@@ -4,6 +4,7 @@ package process
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -302,5 +303,22 @@ func BenchmarkStartAndStop(b *testing.B) {
 			b.Fatal(err)
 		}
 		p.Stop()
+	}
+}
+
+// bareSandbox holds nothing that it would have to release.
+type bareSandbox struct{}
+
+func (bareSandbox) Start(ctx context.Context, l *Launch) (*Process, error) {
+	return l.Run(exec.CommandContext(ctx, l.Path, l.Args...), nil)
+}
+
+func TestOnlyAConfinedChildHasTheLongerGrace(t *testing.T) {
+	for want, sandbox := range map[time.Duration]Sandbox{termGrace: nil, confinedGrace: bareSandbox{}} {
+		spec := shell("read line")
+		spec.Sandbox = sandbox
+		if got := start(t, spec).grace; got != want {
+			t.Errorf("with the sandbox %v: got %v, want %v", sandbox, got, want)
+		}
 	}
 }

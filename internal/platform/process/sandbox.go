@@ -66,7 +66,7 @@ func (l *Launch) Find(command string) string {
 // Run starts a command as the child, or as a step before it. Once all its processes
 // have ended, release is called. It is not called after an error.
 func (l *Launch) Run(cmd *exec.Cmd, release func()) (*Process, error) {
-	return l.supervisor.run(cmd, l.spec, release)
+	return l.supervisor.run(cmd, l.spec, confinedGrace, release)
 }
 
 // Interpreter returns the command that a script's first line names, or "".
