@@ -12,32 +12,31 @@ import (
 )
 
 func promptsCommand(g *globals) *cobra.Command {
+	table := catalogTable[admin.PromptList, admin.ListedPrompt]{
+		operation: admin.ListPrompts,
+		contents:  func(l admin.PromptList) ([]admin.ListedPrompt, []admin.Status) { return l.Prompts, l.Missing },
+		headings:  []string{"NAME", "CONNECTION", "ARGUMENTS", "DESCRIPTION"},
+		row:       promptRow,
+	}
 	return catalogListing(g, &cobra.Command{
 		Use:   "prompts [SERVER]",
 		Short: "List the prompts of every server, or of one",
 		Long:  "List prompts with their arguments, the optional ones in brackets. `wfmcp prompt` shows one.",
 		Example: `  wfmcp prompts
   wfmcp prompts github --json`,
-	}, func(cmd *cobra.Command, broker admin.Runner, selection admin.Selection) error {
-		list, err := awaitServers(cmd, broker, admin.ListPrompts, selection)
-		if err != nil {
-			return err
+	}, table.show)
+}
+
+func promptRow(p admin.ListedPrompt) []any {
+	var names []string
+	for _, argument := range p.Arguments {
+		if argument.Required {
+			names = append(names, argument.Name)
+		} else {
+			names = append(names, "["+argument.Name+"]")
 		}
-		if err := reportMissing(cmd, list.Missing, len(list.Prompts)); err != nil {
-			return err
-		}
-		return printList(cmd, list.Prompts, []string{"NAME", "CONNECTION", "ARGUMENTS", "DESCRIPTION"}, func(p admin.ListedPrompt) []any {
-			var names []string
-			for _, argument := range p.Arguments {
-				if argument.Required {
-					names = append(names, argument.Name)
-				} else {
-					names = append(names, "["+argument.Name+"]")
-				}
-			}
-			return []any{p.Name, p.Connection, summary(strings.Join(names, " ")), summary(p.Description)}
-		})
-	})
+	}
+	return []any{p.Name, p.Connection, summary(strings.Join(names, " ")), summary(p.Description)}
 }
 
 func promptCommand(g *globals) *cobra.Command {

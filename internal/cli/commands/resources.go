@@ -17,24 +17,21 @@ import (
 )
 
 func resourcesCommand(g *globals) *cobra.Command {
+	table := catalogTable[admin.ResourceList, admin.ListedResource]{
+		operation: admin.ListResources,
+		contents:  func(l admin.ResourceList) ([]admin.ListedResource, []admin.Status) { return l.Resources, l.Missing },
+		headings:  []string{"URI", "CONNECTION", "TYPE", "NAME"},
+		row: func(r admin.ListedResource) []any {
+			return []any{r.URI, r.Connection, summary(r.MIMEType), summary(r.Name)}
+		},
+	}
 	return catalogListing(g, &cobra.Command{
 		Use:   "resources [SERVER]",
 		Short: "List the resources of every server, or of one",
 		Long:  "List resources, and the templates of those that take a part of their URI in place of {…}. `wfmcp read` shows one.",
 		Example: `  wfmcp resources
   wfmcp resources docs --json`,
-	}, func(cmd *cobra.Command, broker admin.Runner, selection admin.Selection) error {
-		list, err := awaitServers(cmd, broker, admin.ListResources, selection)
-		if err != nil {
-			return err
-		}
-		if err := reportMissing(cmd, list.Missing, len(list.Resources)); err != nil {
-			return err
-		}
-		return printList(cmd, list.Resources, []string{"URI", "CONNECTION", "TYPE", "NAME"}, func(r admin.ListedResource) []any {
-			return []any{r.URI, r.Connection, summary(r.MIMEType), summary(r.Name)}
-		})
-	})
+	}, table.show)
 }
 
 func readCommand(g *globals) *cobra.Command {

@@ -40,8 +40,35 @@ func reportMissing(cmd *cobra.Command, missing []admin.Status, shown int) error 
 	return nil
 }
 
+// A catalogTable is one of the lists that servers offer, as a command shows it.
+type catalogTable[List, Item any] struct {
+	operation admin.Operation[admin.Selection, List]
+	// contents returns a list's items, and the servers that it lacks.
+	contents func(List) ([]Item, []admin.Status)
+	headings []string
+	row      func(Item) []any
+}
+
+func (t catalogTable[List, Item]) show(cmd *cobra.Command, broker admin.Runner, selection admin.Selection) error {
+	list, err := awaitServers(cmd, broker, t.operation, selection)
+	if err != nil {
+		return err
+	}
+	items, missing := t.contents(list)
+	if err := reportMissing(cmd, missing, len(items)); err != nil {
+		return err
+	}
+	return printList(cmd, items, t.headings, t.row)
+}
+
 func toolsCommand(g *globals) *cobra.Command {
 	var cost bool
+	table := catalogTable[admin.ToolList, admin.ListedTool]{
+		operation: admin.ListTools,
+		contents:  func(l admin.ToolList) ([]admin.ListedTool, []admin.Status) { return l.Tools, l.Missing },
+		headings:  []string{"NAME", "CONNECTION", "DESCRIPTION"},
+		row:       func(t admin.ListedTool) []any { return []any{t.Name, t.Connection, summary(t.Description)} },
+	}
 	cmd := catalogListing(g, &cobra.Command{
 		Use:   "tools [SERVER]",
 		Short: "List the tools of every server, or of one",
@@ -54,16 +81,7 @@ func toolsCommand(g *globals) *cobra.Command {
 		if cost {
 			return showCosts(cmd, broker, selection)
 		}
-		list, err := awaitServers(cmd, broker, admin.ListTools, selection)
-		if err != nil {
-			return err
-		}
-		if err := reportMissing(cmd, list.Missing, len(list.Tools)); err != nil {
-			return err
-		}
-		return printList(cmd, list.Tools, []string{"NAME", "CONNECTION", "DESCRIPTION"}, func(t admin.ListedTool) []any {
-			return []any{t.Name, t.Connection, summary(t.Description)}
-		})
+		return table.show(cmd, broker, selection)
 	})
 	cmd.Flags().BoolVar(&cost, "cost", false, "estimate the tokens that each server and tool takes of a model's context")
 	return cmd
