@@ -15,18 +15,18 @@ func TestWatchFollowsWhatIsBuiltFrom(t *testing.T) {
 	root := t.TempDir()
 	writeAll(t, root, map[string]string{
 		"mine/plugin.json":   `{"name":"mine","version":"1.0.0","kind":"source","abi":1}`,
-		"mine/go.mod":        "module mine\n\ngo 1.26\n\nrequire shared.test v0.0.0\n\nreplace shared.test => ../shared\n",
-		"mine/main.go":       "package main\n\nimport (\n_ \"embed\"\n_ \"shared.test\"\n)\n\n//go:embed text/help.txt\nvar help string\n",
+		"mine/go.mod":        "module mine\n\ngo 1.26\n\nrequire common.test v0.0.0\n\nreplace common.test => ../common\n",
+		"mine/main.go":       "package main\n\nimport (\n_ \"embed\"\n_ \"common.test\"\n)\n\n//go:embed text/help.txt\nvar help string\n",
 		"mine/text/help.txt": "",
-		"shared/go.mod":      "module shared.test\n",
-		"shared/shared.go":   "package shared\n",
+		"common/go.mod":      "module common.test\n",
+		"common/common.go":   "package common\n",
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	builds, ended := make(chan bool, 100), make(chan error)
 	go func() { ended <- Watch(ctx, filepath.Join(root, "mine"), func() { builds <- true }) }()
 	mcptest.Receive(t, "the first build", builds)
-	for _, file := range []string{"shared/shared.go", "mine/text/help.txt", "mine/new/new.go", "mine/new/more.go", "mine/plugin.json"} {
-		writeAll(t, root, map[string]string{file: "package shared\n"})
+	for _, file := range []string{"common/common.go", "mine/text/help.txt", "mine/new/new.go", "mine/new/more.go", "mine/plugin.json"} {
+		writeAll(t, root, map[string]string{file: "package common\n"})
 		mcptest.Receive(t, "a build after a change to "+file, builds)
 	}
 	cancel()
