@@ -10,14 +10,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
+
+// maxModuleAge is how long a module stays in the cache without being used.
+const maxModuleAge = 7 * 24 * time.Hour
 
 // builds holds a func() (string, error) for each folder, so that all the tests
 // of a process share one build.
 var builds sync.Map
 
 // Build builds the main package in a folder, once in a process, and returns the
-// path of its module, which lies in the user's cache.
+// path of its module, which lies in the user's cache until it has been unused for a week.
 func Build(t testing.TB, dir string) string {
 	t.Helper()
 	dir, err := filepath.Abs(dir)
@@ -55,7 +59,19 @@ func build(dir string) (string, error) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", dir, err, out)
 	}
+	removeOldModules(cache)
 	return module, nil
+}
+
+// removeOldModules relies on the go command, which touches a module that is up to date.
+func removeOldModules(cache string) {
+	entries, _ := os.ReadDir(cache) // what cannot be removed now is no fault of the test's
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err == nil && filepath.Ext(entry.Name()) == ".wasm" && time.Since(info.ModTime()) > maxModuleAge {
+			_ = os.Remove(filepath.Join(cache, entry.Name()))
+		}
+	}
 }
 
 func cacheDir() (string, error) {

@@ -90,6 +90,9 @@ type bed struct {
 	cancel func()
 }
 
+// maxCacheAge is shorter than a broker's, since each edit of a plugin leaves a compiled module behind.
+const maxCacheAge = 7 * 24 * time.Hour
+
 // Serve runs the plugin that the first message describes, until the input ends.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, limits sandbox.Options) error {
 	b := &bed{in: json.NewDecoder(in), out: json.NewEncoder(out)}
@@ -98,6 +101,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, limits sandbox.Opti
 		return fmt.Errorf("this command is for pdk/pdktest, and its input is not that package's: %w", err)
 	}
 	limits.CacheDir, limits.Timeout = s.Cache, cmp.Or(s.Timeout, limits.Timeout)
+	sandbox.PruneCache(s.Cache, maxCacheAge)
 	limits.Logger = hclog.New(&hclog.LoggerOptions{Output: b, Level: hclog.Debug, DisableTime: true})
 	b.timeout = limits.Timeout
 	b.options.Engine = sandbox.NewEngine(limits)

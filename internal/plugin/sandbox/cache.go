@@ -97,7 +97,7 @@ func fillEntry(dir string, compile func(dir string) error) error {
 	}
 	// The compiler's garbage is several times all else that a broker holds.
 	debug.FreeOSMemory()
-	prune(filepath.Dir(dir))
+	PruneCache(filepath.Dir(dir), maxCacheAge)
 	sum, err := checksum(dir)
 	if err != nil {
 		return err
@@ -183,13 +183,13 @@ func checksum(dir string) (string, error) {
 	return fmt.Sprintf("%d %08x\n", len(files), sum.Sum32()), nil
 }
 
-// prune removes entries that have long been unused. What it cannot remove stays.
-func prune(root string) {
+// PruneCache removes the entries that have been unused for maxAge. What it cannot remove stays.
+func PruneCache(root string, maxAge time.Duration) {
 	entries, _ := os.ReadDir(root)
 	for _, entry := range entries {
 		name, sealed := strings.CutSuffix(entry.Name(), sealSuffix)
 		info, err := entry.Info()
-		if !sealed || !strings.HasPrefix(name, entryPrefix) || err != nil || time.Since(info.ModTime()) < maxCacheAge {
+		if !sealed || !strings.HasPrefix(name, entryPrefix) || err != nil || time.Since(info.ModTime()) < maxAge {
 			continue
 		}
 		dir := filepath.Join(root, name)

@@ -20,8 +20,12 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// binaryLifetime is how long a build is kept for the tests that may still be using it.
-const binaryLifetime = 30 * time.Minute
+const (
+	// binaryLifetime is how long a build is kept for the tests that may still be using it.
+	binaryLifetime = 30 * time.Minute
+	// cacheLifetime is how long a compiled plugin, or a checkout's latest build, is kept unused.
+	cacheLifetime = 7 * 24 * time.Hour
+)
 
 var (
 	built     = sync.OnceValues(build)
@@ -110,7 +114,33 @@ func build() (string, error) {
 	if _, err := goCommand(root, "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprint("-race=", Race()), "-o", latest, "./cmd/wfmcp"); err != nil {
 		return "", err
 	}
+	removeOldBuilds(filepath.Dir(dir))
 	return keep(latest)
+}
+
+// removeOldBuilds removes the folders of checkouts whose tests have not run for long.
+func removeOldBuilds(root string) {
+	entries, _ := os.ReadDir(root) // what cannot be removed now is no fault of the test's
+	for _, entry := range entries {
+		dir := filepath.Join(root, entry.Name())
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), "bin-") {
+			continue
+		}
+		// Each go build touches its output.
+		info, err := os.Stat(filepath.Join(dir, "latest"))
+		if err != nil {
+			info, err = entry.Info()
+		}
+		if err != nil || time.Since(info.ModTime()) < cacheLifetime {
+			continue
+		}
+		lock := flock.New(dir + ".lock")
+		if held, _ := lock.TryLock(); held {
+			_ = os.RemoveAll(dir)
+			_ = lock.Close()
+			_ = os.Remove(lock.Path())
+		}
+	}
 }
 
 // copyProgram makes no link, since each go build touches its output, and a client

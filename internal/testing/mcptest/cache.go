@@ -22,5 +22,6 @@ func compileBuiltIns() (string, error) {
 			return "", err
 		}
 	}
+	sandbox.PruneCache(dir, cacheLifetime)
 	return dir, nil
 }
