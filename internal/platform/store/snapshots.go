@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -74,7 +75,7 @@ func (s *Store) Snapshots(ctx context.Context, fingerprints []string) ([]Snapsho
 		stale := false
 		err := s.each(ctx, statement{`SELECT s.fingerprint, s.profile, s.updated, s.data, u.used
 			FROM snapshots s JOIN snapshot_uses u ON u.fingerprint = s.fingerprint
-			WHERE s.fingerprint IN ` + list + ` ORDER BY s.fingerprint, s.profile`, args},
+			WHERE s.fingerprint IN ` + list, args},
 			func(rows *sql.Rows) (bool, error) {
 				var snap Snapshot
 				var updated, used int64
@@ -99,6 +100,10 @@ func (s *Store) Snapshots(ctx context.Context, fingerprints []string) ([]Snapsho
 		}}
 		_ = s.hints.add(note) // failing that, the next read notes it
 	}
+	// The database would copy each one's data to sort them.
+	slices.SortFunc(found, func(a, b Snapshot) int {
+		return cmp.Or(strings.Compare(a.Fingerprint, b.Fingerprint), strings.Compare(a.Profile, b.Profile))
+	})
 	return found, nil
 }
 
