@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/wfmcp/wfmcp/host"
+	"github.com/wfmcp/wfmcp/internal/cli/heap"
 	"github.com/wfmcp/wfmcp/internal/core/frontend"
 	"github.com/wfmcp/wfmcp/internal/mcp/relay"
 	"github.com/wfmcp/wfmcp/internal/platform/config"
@@ -207,6 +208,7 @@ func (f *connectFlags) attach(cmd *cobra.Command, client *daemon.Client) (resume
 }
 
 func (f *connectFlags) serve(cmd *cobra.Command) error {
+	defer heap.Manage()()
 	place, err := f.locate()
 	if err != nil {
 		return err

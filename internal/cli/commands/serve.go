@@ -26,6 +26,7 @@ func serveCommand(g *globals) *cobra.Command {
   wfmcp serve --config mcp.json --http 127.0.0.1:8080`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer heap.Manage()()
 			c, err := g.load(needsConfig)
 			if err != nil {
 				return err
@@ -140,7 +141,6 @@ func serving(ctx context.Context, options brokerOptions, serve func(*host.Comman
 	if err := broker.CheckKey(ctx); err != nil {
 		return err
 	}
-	go heap.Trim(ctx)
 	broker.WatchConfig(ctx)
 	return serve(broker)
 }

@@ -69,9 +69,20 @@ func (g *gauge) collected(now reading) {
 	*g = gauge{allocated: now.allocated, held: now.held, goroutines: now.goroutines}
 }
 
-// Trim runs until ctx ends. It acts on the whole process, so it is only for a command that serves.
-func Trim(ctx context.Context) {
-	defer runtime.KeepAlive(make([]byte, headroom))
+// Manage sets the heap's headroom aside, and trims the heap until stop. It acts on the whole
+// process, so it is only for a command that serves. That calls it first of all: headroom
+// made from memory that has been used would have to be cleared, and so be resident.
+func Manage() (stop func()) {
+	reserved := make([]byte, headroom)
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		trim(ctx)
+		runtime.KeepAlive(reserved)
+	}()
+	return cancel
+}
+
+func trim(ctx context.Context) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for g := new(gauge); ; {
