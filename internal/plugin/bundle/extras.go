@@ -215,6 +215,9 @@ func sampleConfig(path string, text []byte, name string) ([]byte, error) {
 // or "". Authors copy the entry that they work with.
 func credentialIn(sample []byte) (found string) {
 	for _, entry := range wire.Members(wire.Get(sample, "mcpServers")) {
+		if label, unmovable := secrets.Unmovable(entry); unmovable {
+			return label
+		}
 		secrets.ReplaceCredentials(entry, func(label, value string) string {
 			if !secrets.IsPlaceholder(value) {
 				found = label

@@ -83,7 +83,11 @@ func (a admin) addServer(ctx context.Context, caller *relay.Client, in NewServer
 		if in.Snippet != "" {
 			entry = servers.InputsAsSecrets(id, entry, e.batch)
 		}
-		return e.add(ctx, id, servers.MoveCredentials(id, entry, e.batch), in)
+		entry, err = servers.MoveCredentials(id, entry, e.batch)
+		if err != nil {
+			return err
+		}
+		return e.add(ctx, id, entry, in)
 	})
 }
 
@@ -215,7 +219,10 @@ func (a admin) updateServer(ctx context.Context, caller *relay.Client, in Server
 		}
 		// A stored entry is encrypted as it is.
 		if s.stored == nil {
-			edited = servers.MoveCredentials(s.id, edited, e.batch)
+			edited, err = servers.MoveCredentials(s.id, edited, e.batch)
+			if err != nil {
+				return err
+			}
 		}
 		entry, err := servers.Unmasked(edited, masked, old)
 		if err != nil {

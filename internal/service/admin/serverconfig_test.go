@@ -191,3 +191,10 @@ func TestEditsAtOnceAreAllKept(t *testing.T) {
 	adding.Wait()
 	equal(t, e.asOwner("list_connections", "").Get("connections.#"), "6")
 }
+
+func TestAKeyThatCannotMoveToTheStoreIsNotWrittenInClear(t *testing.T) {
+	e := newEditor(t, editedConfig, host.Options{Admin: true, AdminExec: true})
+	const env = `"env":{"API_KEY":"${A:-${B:-plain-value}}"}`
+	e.refused("add_server", `{"name":"x","entry":{"command":"x",`+env+`}}`, "where no secret can stand")
+	e.refused("update_server", `{"id":"local","patch":{`+env+`}}`, "where no secret can stand")
+}

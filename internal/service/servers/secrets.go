@@ -2,6 +2,7 @@ package servers
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/platform/config"
@@ -10,13 +11,16 @@ import (
 
 // MoveCredentials returns an entry with references to a batch's secrets in place of the
 // credentials that it has in clear. A README's placeholder becomes a secret that is yet to be set.
-func MoveCredentials(id string, entry json.RawMessage, batch *secrets.Batch) json.RawMessage {
+func MoveCredentials(id string, entry json.RawMessage, batch *secrets.Batch) (json.RawMessage, error) {
+	if label, found := secrets.Unmovable(entry); found {
+		return nil, fmt.Errorf("%s: %.80q has a key where no secret can stand, such as in a default within a default; write it more simply", id, label)
+	}
 	return secrets.ReplaceCredentials(entry, func(label, value string) string {
 		if secrets.IsPlaceholder(value) {
 			value = ""
 		}
 		return batch.Add(ShortID(id), label, value)
-	})
+	}), nil
 }
 
 // InputsAsSecrets makes each of VS Code's ${input:ID} a secret that is yet to be set.
