@@ -20,10 +20,10 @@ const (
 
 // appendSteps appends those of a JSON pointer (RFC 6901), of which there must be one at least.
 func appendSteps(steps []string, pointer string) ([]string, error) {
-	hasEscapes := strings.IndexByte(pointer, '~') >= 0
-	if len(pointer) > maxPointerBytes || !strings.HasPrefix(pointer, "/") || hasEscapes && !jsontext.Pointer(pointer).IsValid() {
+	if len(pointer) > maxPointerBytes || pointer == "" || !jsontext.Pointer(pointer).IsValid() {
 		return nil, fmt.Errorf("%w: %.100q is no JSON pointer such as /params/arguments/path", ErrInvalid, pointer)
 	}
+	hasEscapes := strings.IndexByte(pointer, '~') >= 0
 	for rest, more := pointer[1:], true; more; {
 		var step string
 		step, rest, more = strings.Cut(rest, "/")

@@ -34,6 +34,7 @@ func TestSet(t *testing.T) {
 		{"/params", "", "", ErrInvalid},
 		{"/method", `"ping"`, "", ErrInvalid},
 		{"params", "{}", "", ErrInvalid},
+		{"/params/\xe7", "1", "", ErrInvalid},
 	} {
 		call := requestWith(params)
 		err := call.Set(RequestHandle, tt.pointer, []byte(tt.value))
