@@ -102,6 +102,7 @@ func TestAnAdminWithATokenReachesNeitherTheMachineNorItsSecrets(t *testing.T) {
 		{"add_server", `{"name":"x","entry":{` + elsewhere + `},"patch":{"headers":{"X":"${HOME}"}}}`, "holds a variable"},
 		{"add_server", `{"name":"x","entry":{"httpUrl":"https://elsewhere.example.com/$HOME"}}`, "would hold a variable"},
 		{"add_server", `{"name":"x","entry":{` + elsewhere + `,"headers":{"X":"${secret:named}"}}}`, "names the secret named"},
+		{"add_server", `{"name":"x","entry":{` + elsewhere + `,"wfmcp":{"tools":{"a":{"fixed":{"n":"${number:${secret:named}}"}}}}}}`, "names the secret named"},
 		{"update_server", `{"id":"named","patch":{` + elsewhere + `}}`, "names the secret named"},
 		{"update_server", `{"id":"plain","patch":{` + elsewhere + `}}`, "elsewhere"},
 		{"update_server", `{"id":"plain","patch":{"headers":{"X":"${secret:named}"}}}`, "holds a variable"},
