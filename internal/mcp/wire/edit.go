@@ -45,7 +45,8 @@ func (m *Message) splice(place span, parts ...[]byte) *Message {
 	for _, part := range parts {
 		room = append(room, part...)
 	}
-	next.raw = append(room, m.raw[place.end:]...)
+	room = append(room, m.raw[place.end:]...)
+	next.raw = room
 	next.shift(place.start, growth)
 	return next
 }
