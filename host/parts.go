@@ -106,7 +106,7 @@ func (p *parts) assemble(ctx context.Context, c *config.Config, o Options) (err 
 	}
 	p.options, p.started = o, c
 	p.parser = wire.Parser{MaxBytes: c.Limits.MaxMessageBytes, MaxDepth: c.Limits.MaxDepth}
-	p.log = logging.New(p.logs.Tee(o.Log), cmp.Or(o.LogLevel, c.LogLevel), func(line string) string { return auth.HideLinks(p.secrets.Scrub(line)) })
+	p.log = logging.New(p.logs.Tee(o.Log), cmp.Or(o.LogLevel, c.LogLevel), func(line string) string { return auth.HideLinks(p.secrets.ScrubMessage(line)) })
 	p.state, err = state.Open(ctx, state.Options{
 		Location: state.Location{Dir: o.StateDir, URL: o.Store}, EventHistory: c.Limits.EventHistory, Log: p.log, Secrets: &p.secrets,
 	})
@@ -156,7 +156,7 @@ func (p *parts) startPlugins() {
 	})
 	p.plugins.Disk.Limit = limits.PluginDisk
 	p.onClose(p.plugins.Close)
-	p.sinks = sink.NewSet(sink.Options{Host: &p.plugins, Bus: s.Events, Store: s.Store, Vault: s.Vault, Log: p.log, Scrub: p.secrets.Scrub})
+	p.sinks = sink.NewSet(sink.Options{Host: &p.plugins, Bus: s.Events, Store: s.Store, Vault: s.Vault, Log: p.log, Scrub: p.secrets.ScrubMessage})
 	p.plugins.Register(p.sinks.Kind())
 }
 
@@ -178,7 +178,7 @@ func (p *parts) startLogins() {
 	s := p.state
 	p.logins = auth.New(auth.Options{
 		Store: s.Store, Vault: s.Vault, Host: &p.plugins, Events: s.Events, Log: p.log,
-		KeepSecret: s.KeepSecret, Scrub: p.secrets.Scrub, Processes: &p.processes,
+		KeepSecret: s.KeepSecret, Scrub: p.secrets.ScrubMessage, Processes: &p.processes,
 		Token:   func(principal string) auth.CallerToken { return p.access.Token(principal) },
 		BaseURL: func() string { return p.server.BaseURL() },
 		Changed: func(ctx context.Context, changes []auth.Change) { p.connections.LoginsChanged(ctx, changes) },
@@ -204,7 +204,7 @@ func (p *parts) startInterceptors() *intercept.Service {
 func (p *parts) startBroker(trace broker.Trace) {
 	s, limits := p.state, p.started.Limits
 	info := wire.Object("name", "wfmcp", "version", version.String())
-	sessions := pool.New(pool.Options{MaxSessions: limits.MaxSessions, Info: info, Facts: s.Store.Hints(), Log: p.log, Scrub: p.secrets.Scrub})
+	sessions := pool.New(pool.Options{MaxSessions: limits.MaxSessions, Info: info, Facts: s.Store.Hints(), Log: p.log, Scrub: p.secrets.ScrubMessage})
 	p.parking = bridge.NewParking(limits.MaxParked, limits.MaxParkedPerPrincipal, limits.ParkTimeout)
 	p.approvals = approval.New(approval.Options{
 		Store: s.Store, Vault: s.Vault, Events: s.Events, Log: p.log, Scrub: p.secrets.Scrub, Timeout: limits.ApprovalTimeout,
@@ -224,7 +224,7 @@ func (p *parts) startBroker(trace broker.Trace) {
 		Broker: p.broker, Registry: admin.NewRegistry(s.Store, s.Vault), Logins: p.logins, Plugins: &p.plugins,
 		Processes: &p.processes, Store: s.Store, Vault: s.Vault, Parser: p.parser, Log: p.log,
 		Project: p.options.Project, StateDir: s.Dir, StateFlags: s.Flags(), KeepSecret: s.KeepSecret, Redefine: p.redefine,
-		Logs: &p.logs, Scrub: p.secrets.Scrub,
+		Logs: &p.logs, Scrub: p.secrets.ScrubMessage,
 		ResultsSource: p.results.Source(),
 	})
 	p.plugins.Register(p.connections.Kind())
@@ -257,7 +257,7 @@ func (p *parts) startServices(tracing bool) {
 	p.access = access.New(access.Options{Store: s.Store, StateDir: s.Dir, Log: p.log, Changed: func() { p.server.EvictRevoked() }})
 	hostname, _ := os.Hostname() // machines that cannot tell count as one
 	p.workflows = workflow.New(workflow.Options{
-		Store: s.Store, Cipher: s.Vault, Nodes: p.nodes, Current: p.access.Current, Scrub: p.secrets.Scrub, Publish: s.Events.Publish,
+		Store: s.Store, Cipher: s.Vault, Nodes: p.nodes, Current: p.access.Current, Scrub: p.secrets.ScrubMessage, Publish: s.Events.Publish,
 		Redefine: p.redefine, Log: p.log, Config: s.Store.ConfigName(c.Path), Lease: c.Workflows.Lease, KeepRuns: c.Workflows.KeepRuns,
 		PendingPlugins: p.pendingBundles, Host: hostname, Sources: p.nodes.EnabledSources, Disabled: p.nodes.DisabledSources,
 		AnswerTimeout: c.Limits.ApprovalTimeout,

@@ -185,6 +185,16 @@ func TestACallerSeesOnlyItsOwn(t *testing.T) {
 	}
 }
 
+func TestAKnownCredentialDoesNotUncoverAnother(t *testing.T) {
+	f := newFixture(t, openSQLite(t), keepAll())
+	f.bus.SetSecrets("config", "postgresql://")
+	const url, want = "postgresql://joe:hunter2@db/x", "[redacted]joe:[redacted]@db/x"
+	f.add(Record{Arguments: []byte(`{"a":"` + url + `"}`), Error: url})
+	if r := f.list(admin(), Query{}).Calls[0]; r.Error != want || string(r.Arguments) != `{"a":"`+want+`"}` {
+		t.Errorf("the record shows %s and %s", r.Arguments, r.Error)
+	}
+}
+
 func TestCredentials(t *testing.T) {
 	s := openSQLite(t)
 	f := newFixture(t, s, keepAll())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wfmcp/wfmcp/internal/mcp/wire"
 	"github.com/wfmcp/wfmcp/internal/platform/events"
+	"github.com/wfmcp/wfmcp/internal/platform/redact"
 	"github.com/wfmcp/wfmcp/internal/platform/store"
 )
 
@@ -36,8 +37,8 @@ type Options struct {
 	Store  *store.Store
 	Cipher events.Cipher
 	Keep   store.CallRetention
-	// KnownSecrets, if set, returns the present value for redact.JSON.Known, which may be nil.
-	KnownSecrets func() func(text []byte, cut bool) []byte
+	// KnownSecrets, if set, returns what finds the broker's present credentials, or nil.
+	KnownSecrets func() redact.Known
 	Log          hclog.Logger
 }
 

@@ -25,9 +25,10 @@ func (x *redactor) removeKnown(p *packed) (changed bool) {
 		return false
 	}
 	remove := func(at int, cut bool) bool {
-		clean := x.json.Known(p.texts[at], cut)
-		found := !bytes.Equal(clean, p.texts[at])
-		p.texts[at], changed = clean, changed || found
+		found := x.json.Known(p.texts[at], cut) != nil
+		if found {
+			p.texts[at], changed = []byte(x.json.Text(string(p.texts[at]), cut)), true
+		}
 		return found
 	}
 	remove(atClient, false)

@@ -201,11 +201,10 @@ func (b *Bus) Flush(ctx context.Context) error {
 // minutes, those that they replace. Values under six bytes are ignored.
 func (b *Bus) SetSecrets(owner string, values ...string) { b.secrets.set(owner, values) }
 
-// KnownSecrets returns what removes the present credentials from a text, as
-// redact.JSON takes it, or nil while there are none.
-func (b *Bus) KnownSecrets() func(text []byte, cut bool) []byte {
+// KnownSecrets returns what finds the present credentials in a text, or nil while there are none.
+func (b *Bus) KnownSecrets() redact.Known {
 	if known := b.secrets.matcher(); len(known.byStart) > 0 {
-		return known.scrub
+		return known.matches
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ type renderer struct {
 }
 
 func newRenderer(secrets *matcher) *renderer {
-	return &renderer{json: redact.JSON{MaxDepth: MaxDepth, Known: secrets.scrub}, subjects: map[string]string{}}
+	return &renderer{json: redact.JSON{MaxDepth: MaxDepth, Known: secrets.matches}, subjects: map[string]string{}}
 }
 
 func (r *renderer) batch(chunks []*chunk) Batch {

@@ -111,24 +111,20 @@ func (m *matcher) nextStart(text []byte, i int) int {
 	return len(text)
 }
 
-// scrub returns text itself if it holds no secret, and otherwise a copy without
-// them. If text was cut short, a secret's start at its end counts as well.
-func (m *matcher) scrub(text []byte, cut bool) []byte {
-	var out []byte
-	done := 0 // text[:done] has been dealt with
+// matches is a redact.Known. If text was cut short, a secret's start at its end counts as well.
+func (m *matcher) matches(text []byte, cut bool) (matches []redact.Match) {
 	for i := m.nextStart(text, 0); i < len(text); i = m.nextStart(text, i+1) {
 		for _, secret := range m.byStart[startOf(text[i:])] {
 			if !bytes.HasPrefix(text[i:], secret) && (!cut || !bytes.HasPrefix(secret, text[i:])) {
 				continue
 			}
-			if i >= done { // overlapping secrets share one mark
-				out = append(append(out, text[done:i]...), redact.Mark...)
+			end := min(i+len(secret), len(text))
+			if last := len(matches) - 1; last >= 0 && i < matches[last].End {
+				matches[last].End = max(matches[last].End, end)
+			} else {
+				matches = append(matches, redact.Match{Start: i, End: end})
 			}
-			done = max(done, min(i+len(secret), len(text)))
 		}
 	}
-	if out == nil {
-		return text
-	}
-	return append(out, text[done:]...)
+	return matches
 }

@@ -3,6 +3,7 @@
 package logging
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/wfmcp/wfmcp/internal/platform/redact"
 )
 
 // name begins each message of the log.
@@ -19,9 +22,14 @@ const name = "wfmcp"
 
 // Secrets takes known credentials out of text. A child may print its own.
 type Secrets struct {
-	mu       sync.Mutex
-	byOwner  map[string][]string
-	replacer atomic.Pointer[strings.Replacer]
+	mu      sync.Mutex
+	byOwner map[string][]string
+	current atomic.Pointer[secretSet]
+}
+
+type secretSet struct {
+	values   []string
+	replacer *strings.Replacer
 }
 
 // Set names the credentials that an owner holds now, and returns the forms in which
@@ -49,7 +57,7 @@ func (s *Secrets) Set(owner string, values ...string) []string {
 	for _, value := range all {
 		pairs = append(pairs, value, "[redacted]")
 	}
-	s.replacer.Store(strings.NewReplacer(pairs...))
+	s.current.Store(&secretSet{all, strings.NewReplacer(pairs...)})
 	return values
 }
 
@@ -76,10 +84,35 @@ func spellings(values []string) (all []string) {
 
 // Scrub returns text without the credentials.
 func (s *Secrets) Scrub(text string) string {
-	if r := s.replacer.Load(); r != nil {
-		return r.Replace(text)
+	if set := s.current.Load(); set != nil {
+		return set.replacer.Replace(text)
 	}
 	return text
+}
+
+// ScrubMessage is Scrub for an error or a line of a log, which is redacted again before it is
+// shown. From a text that holds a credential it also removes what only looks like one, since
+// that may not be recognised afterwards.
+func (s *Secrets) ScrubMessage(text string) string {
+	set := s.current.Load()
+	if set == nil || set.replacer.Replace(text) == text {
+		return text
+	}
+	return (&redact.JSON{Known: set.find}).Text(text, false)
+}
+
+func (set *secretSet) find(text []byte, _ bool) (matches []redact.Match) {
+	for _, value := range set.values {
+		for done := 0; value != ""; {
+			at := bytes.Index(text[done:], []byte(value))
+			if at < 0 {
+				break
+			}
+			matches = append(matches, redact.Match{Start: done + at, End: done + at + len(value)})
+			done += at + len(value)
+		}
+	}
+	return matches
 }
 
 // A scrubber is written one whole log line at a time.

@@ -11,3 +11,17 @@ func TestEachLineOfASecretIsScrubbed(t *testing.T) {
 		}
 	}
 }
+
+func TestAKnownSecretDoesNotUncoverAnother(t *testing.T) {
+	var s Secrets
+	s.Set("config", "password", "one two")
+	for line, want := range map[string]string{
+		"login password=hunter2 failed": "login [redacted]=[redacted] failed",
+		"token=one two":                 "token=[redacted]",
+		"token=hunter2":                 "token=hunter2",
+	} {
+		if got := s.ScrubMessage(line); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -15,6 +15,10 @@ const (
 	cutMark = "…"
 )
 
+// Known finds in a text the values that its owner knows to be secret. They may overlap.
+// cut says that the text is only the start of a longer one. Its answer for a text must not change.
+type Known func(text []byte, cut bool) []Match
+
 // A JSON copies JSON onto one line and without its credentials. Its input may be
 // only the start of a document, which no decoder takes: it keeps what precedes
 // the break and closes what is open there, so its output is always valid. It is
@@ -22,10 +26,8 @@ const (
 type JSON struct {
 	// MaxDepth is how many objects and arrays may be open. A deeper one ends the copy.
 	MaxDepth int
-	// Known, if set, returns a text without the values that its owner knows to be
-	// secret. cut says that the text is only the start of a longer one. Its answer
-	// for a text must not change.
-	Known func(text []byte, cut bool) []byte
+	// Known may be nil.
+	Known Known
 	// Shortened says that the input has come from Shorten, so that a string which ends
 	// in an ellipsis may end in the start of a credential.
 	Shortened bool
@@ -67,10 +69,12 @@ func (r *JSON) AppendString(dst, text []byte, cut bool) []byte {
 // Text is the package's Text, or for a text that was cut short its Partial, and
 // removes the known values too.
 func (r *JSON) Text(text string, cut bool) string {
+	matches := scan(text, cut)
 	if r.Known != nil {
-		text = string(r.Known([]byte(text), cut))
+		// Both search the text as it came. A known value such as "password" may be what marks another.
+		matches = merge(append(matches, r.Known([]byte(text), cut)...))
 	}
-	return replace(text, scan(text, cut))
+	return replace(text, matches)
 }
 
 func appendQuoted(dst []byte, text string) []byte {
@@ -122,7 +126,7 @@ func (r *JSON) value(depth int) bool {
 	if depth > 0 && len(r.in) == 0 || !isInteger(literal) && !json.Valid(literal) {
 		return false
 	}
-	if r.Known != nil && !bytes.Equal(r.Known(literal, false), literal) {
+	if r.Known != nil && r.Known(literal, false) != nil {
 		r.out = appendQuoted(r.out, Mark)
 	} else {
 		r.out = append(r.out, literal...)

@@ -204,13 +204,13 @@ func characterStart(quoted []byte, limit int) int {
 	}
 }
 
-// HoldsKnown reports whether Known would remove anything from a JSON value. It costs
+// HoldsKnown reports whether Known finds anything in a JSON value. It costs
 // far less than Append.
 func (r *JSON) HoldsKnown(src []byte) bool {
 	if r.Known == nil {
 		return false
 	}
-	holds := func(text []byte, cut bool) bool { return !bytes.Equal(r.Known(text, cut), text) }
+	holds := func(text []byte, cut bool) bool { return r.Known(text, cut) != nil }
 	if holds(src, false) {
 		return true
 	}

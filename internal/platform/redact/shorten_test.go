@@ -55,6 +55,6 @@ func FuzzShorten(f *testing.F) {
 		if len(out) > limit || json.Valid(src) && !json.Valid(out) || len(src) <= limit && !bytes.Equal(out, src) {
 			t.Errorf("got %q", out)
 		}
-		(&JSON{Known: func(text []byte, _ bool) []byte { return text }}).HoldsKnown(src)
+		(&JSON{Known: func([]byte, bool) []Match { return nil }}).HoldsKnown(src)
 	})
 }
