@@ -30,7 +30,9 @@ var keyStarts = func() (set startSet) {
 // keys, web tokens, private keys, and those of a URL or an Authorization header. It
 // leaves alone a value that only has a secret's name, as source code is full of those,
 // and is many times as fast.
-func FindKeys(s string) []Match {
+func FindKeys(s string) []Match { return asShown(s, findKeys) }
+
+func findKeys(s string) []Match {
 	sc := scanner{text: s}
 	for i := nextKeyStart(s, 0); i < len(s); {
 		i = nextKeyStart(s, max(i+1, sc.key(i)))

@@ -13,19 +13,19 @@ func TestFinders(t *testing.T) {
 		texts []string
 	}{
 		"keys": {FindKeys, []string{
-			"«" + key + "»", "é«" + key + "».", `a\n«` + key + "»", "t%3D«" + key + "»", "x" + key,
+			"«" + key + "»", "é«" + key + "».", `a\n«` + key + "»", "t%3D«" + key + "»", "x" + key, "\x1b[1m«" + key + "»\x1b[0m",
 			"«AKIA" + "IOSFODNN7EXAMPLE» «sk-" + strings.Repeat("x", 24) + "»", "the task-list is «eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln»",
 			"postgres://ada:«hunter2»@db/app", "https://example.com:8080/a@b", "Authorization: Bearer «0123456789abcdef0123»",
 			"Basic «YWRhOmh1bnRlcjI=»", "Bearer shares are Basic instruments", `password = input("Password: ")`,
 			"-----BEGIN PRIVATE KEY-----«\nMIIB\n»-----END PRIVATE KEY-----",
 		}},
 		"cards": {FindCards, []string{
-			"«4111111111111111»", "a «4111 1111 1111 1111» 123", "ab «5555-5555-5555-4444».", "abc «3782 822463 10005»,«378282246310005»",
+			"«4111111111111111»", "\x1b[1m«4111111111111111»", "a «4111 1111 1111 1111» 123", "ab «5555-5555-5555-4444».", "abc «3782 822463 10005»,«378282246310005»",
 			"2024 «4111 1111 1111 1111»", "«6011111111111117» «2223003122003222»", "4111111111111112", "0.4111111111111111",
 			"4111111111111111.5", "id4111111111111111", "41111111111111110", "1700000000000004", "4111 1111-1111 1111",
 		}},
 		"emails": {FindEmails, []string{
-			"<«ada.l+x@mail.example.com»>.", "«josé@exämple.de», «b@example.org».", "请写信给«a@example.com»谢谢", "react@18.2.0 @ada a@b @@",
+			"<«ada.l+x@mail.example.com»>.", "«josé@exämple.de», «b@example.org».", "请写信给«a@example.com»谢谢", "react@18.2.0 @ada a@b @@", "\x1b[1m«a@example.com»",
 		}},
 	} {
 		for _, marked := range tt.texts {

@@ -38,7 +38,9 @@ var cardLayouts = [...][]int{{4, 4, 4, 4, 3}, {4, 4, 4, 4}, {4, 6, 5}, {4, 6, 4}
 
 // FindCards returns the payment card numbers in s, in order: those of a known
 // network whose check digit is right, written whole or in their usual groups.
-func FindCards(s string) (matches []Match) {
+func FindCards(s string) []Match { return asShown(s, findCards) }
+
+func findCards(s string) (matches []Match) {
 	// Every number starts with four digits, so one byte in four is enough to look at.
 	const firstGroup = 4
 	for i := firstGroup - 1; i < len(s); i += firstGroup {
@@ -115,7 +117,9 @@ func isCard(digits string) bool {
 }
 
 // FindEmails returns the email addresses in s, in order.
-func FindEmails(s string) (matches []Match) {
+func FindEmails(s string) []Match { return asShown(s, findEmails) }
+
+func findEmails(s string) (matches []Match) {
 	for done := 0; ; {
 		before, after, found := strings.Cut(s[done:], "@")
 		if !found {

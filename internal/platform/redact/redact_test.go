@@ -17,6 +17,7 @@ var (
 // hidden has texts in which «…» marks what must go.
 var hidden = []string{
 	"a «" + ownToken + "» b", `line\n«` + githubKey + "»", "x%3D«" + githubKey + "»", "see «" + webToken + "».",
+	"\x1b[32m«" + githubKey + "»\x1b[0m", "\x1b[36mtoken\x1b[0m\x1b[2m=\x1b[0m«abc» x", "a \x1b[01;31m\x1b[K«ghp_\x1b[m\x1b[K" + githubKey[4:] + "»",
 	"«AKIA" + "IOSFODNN7EXAMPLE»", "«sk-" + "ant-api03-abcdefghijklmnopqrst»", "«xoxb-" + "1234-5678-abcdef»",
 	"https://hooks.slack.com/services/«T0000/B0000/XXXXXXXXXXXXXXXX»",
 	"-----BEGIN RSA PRIVATE KEY-----«\nMIIE\nabc=\n»-----END RSA PRIVATE KEY-----",
@@ -176,7 +177,8 @@ func FuzzText(f *testing.F) {
 			}
 			end = m.End
 		}
-		if got := Text(text + " " + ownToken); strings.Contains(got, ownToken) {
+		// The text itself may hold the token as a part of a longer word.
+		if got := Text(text + " " + ownToken); strings.HasSuffix(got, ownToken) {
 			t.Fatalf("the token stayed in %q", got)
 		}
 	})

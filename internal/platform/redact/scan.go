@@ -26,11 +26,13 @@ type scanner struct {
 }
 
 func scan(text string, partial bool) []Match {
-	sc := scanner{text: text, partial: partial}
-	for i := 0; i < len(text); {
-		i = max(i+1, sc.step(i))
-	}
-	return merge(sc.matches)
+	return asShown(text, func(shown string) []Match {
+		sc := scanner{text: shown, partial: partial}
+		for i := 0; i < len(shown); {
+			i = max(i+1, sc.step(i))
+		}
+		return merge(sc.matches)
+	})
 }
 
 func (sc *scanner) step(i int) int {
