@@ -171,7 +171,8 @@ func (f finder) span(label, text string, start, end int) string {
 		case literal.InDefault && strings.HasSuffix(text[:from], ":-") && strings.HasPrefix(text[to:], "}"):
 			isKey = isKeyAsDefault(value)
 		default:
-			isKey = isKeyBesideVariable(value) && !pathStart().MatchString(original[start:end])
+			whole := original[start:end]
+			isKey = isKeyBesideVariable(value) && !pathStart().MatchString(whole) && !isFrame(label, whole, from-start, to-start)
 		}
 		if !isKey || standsForKey(value) {
 			continue

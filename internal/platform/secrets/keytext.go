@@ -3,14 +3,15 @@ package secrets
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/wfmcp/wfmcp/internal/platform/config"
 	"github.com/wfmcp/wfmcp/internal/platform/lazy"
 	"github.com/wfmcp/wfmcp/internal/platform/redact"
 )
 
-// This file tells the text of a key from harmless text. In doubt it is a key: moving
-// harmless text to the store changes nothing that a server gets.
+// This file tells the text of a key from harmless text. In doubt it is a key. That changes
+// nothing that a server gets, but the text is then masked wherever it appears.
 
 const shortestKey = 8
 
@@ -23,6 +24,10 @@ var (
 		`|(?:~|\.\.?|[A-Za-z]:|/(?:etc|home|mnt|opt|root|run|srv|tmp|usr|var|Users|Volumes))[/\\])`)
 	// wordWithVariable matches a value with a variable in it, within a command line or a URL.
 	wordWithVariable = lazy.Regexp(`[^\s"'=;&]*\$\{[^\s"'=;&]*`)
+	// compoundValue matches a URL, or settings of which one is given by a variable.
+	compoundValue = lazy.Regexp(`^\w[\w+.:-]*://|(?:^|[\s;&?])[A-Za-z][\w.-]*=\$\{`)
+	// plainSteps matches steps of a path in lower case, or a prefix such as "cache:".
+	plainSteps = lazy.Regexp(`^[a-z/._-]*:?$`)
 	// plainVariable matches one that has no default.
 	plainVariable = lazy.Regexp(`\$?\$\{(?:env:|input:)?\w[\w.-]*\}`)
 )
@@ -86,6 +91,26 @@ func isKeyBesideVariable(text string) bool {
 	}
 	schemes := []string{"bearer ", "basic ", "token ", "apikey ", "api-key ", "key ", "bot ", "oauth ", "dpop ", "jwt ", "ssws "}
 	return !slices.Contains(schemes, strings.ToLower(text))
+}
+
+// isFrame reports whether value[from:to], beside a variable, only gives a named value its form: it is
+// the rest of a URL or a connection string, or of a path whose name need not mean a credential.
+func isFrame(name, value string, from, to int) bool {
+	part := value[from:to]
+	if compoundValue().MatchString(value) {
+		inPart := func(m redact.Match) bool { return m.Start < to && m.End > from }
+		words := strings.FieldsFunc(part, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+		return !slices.ContainsFunc(redact.Find(disguised(value)), inPart) && !slices.ContainsFunc(words, couldBeGenerated)
+	}
+	startsStep := from == 0 || part[0] == '/'
+	endsStep := to == len(value) || strings.HasSuffix(part, "/") || strings.HasSuffix(part, ":")
+	return redact.Classify(name) == redact.Ambiguous && startsStep && endsStep && plainSteps().MatchString(part)
+}
+
+// couldBeGenerated judges a word of letters and digits.
+func couldBeGenerated(word string) bool {
+	const longestWord = 19
+	return len(word) > longestWord || len(word) >= shortestKey && strings.ContainsFunc(word, unicode.IsDigit)
 }
 
 // isKeyAsDefault judges the whole default of a ${NAME:-default}.
