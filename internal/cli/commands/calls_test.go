@@ -185,16 +185,21 @@ func TestTokensAndRecords(t *testing.T) {
 }
 
 func TestACancelledCallIsNoFailure(t *testing.T) {
-	up := mcptest.NewUpstream(t)
-	up.Tool("hold", func(c *mcptest.Call) { <-c.Done() })
-	setup := sharedSetup(t, mcptest.Servers{"a": up.Stdio()})
-	pending := connectClient(t, setup).Start("tools/call", `{"name":"a__hold"}`)
-	up.Await("tools/call")
-	pending.Cancel()
-	var listed string
-	mcptest.Eventually(t, "the record", func() bool {
-		listed = setup.Run("calls", "--json").OK()
-		return strings.Contains(listed, "hold")
-	})
-	mcptest.Contains(t, strings.Join(strings.Fields(listed), ""), `"outcome":"cancelled","failed":false`)
+	for name, connect := range map[string]func(*testing.T, *mcptest.Setup) *mcptest.Client{
+		"by a notice": func(t *testing.T, setup *mcptest.Setup) *mcptest.Client { return connectClient(t, setup) },
+		"by closing the request": func(_ *testing.T, setup *mcptest.Setup) *mcptest.Client {
+			return setup.ServeHTTP().Connect("/mcp", mcptest.Options{Version: mcptest.Modern})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			up := mcptest.NewUpstream(t)
+			up.Tool("hold", func(c *mcptest.Call) { <-c.Done() })
+			setup := sharedSetup(t, mcptest.Servers{"a": up.Stdio()})
+			pending := connect(t, setup).Start("tools/call", `{"name":"a__hold"}`)
+			up.Await("tools/call")
+			pending.Cancel()
+			mcptest.Eventually(t, "the record", func() bool { return records(setup).Get("0.id").Exists() })
+			expectJSON(t, records(setup), "0.[outcome,failed]", `["cancelled",false]`)
+		})
+	}
 }

@@ -160,9 +160,15 @@ func (x *exchange) postModern(m *wire.Message, version string) {
 	// In this era, closing the stream is how a client cancels.
 	if !x.serve(x.r.Context(), q) {
 		q.discard()
-		c.end(errors.New("the client closed the stream"))
+		c.end(streamClosed{})
 	}
 }
+
+// streamClosed is the cause with which a modern client cancels over HTTP.
+type streamClosed struct{}
+
+func (streamClosed) Error() string { return "the client closed the stream" }
+func (streamClosed) Unwrap() error { return context.Canceled }
 
 func checkModern(header http.Header, m *wire.Message, version string) error {
 	switch inBody := wire.Get(m.Meta(), protocol.MetaVersion); {
