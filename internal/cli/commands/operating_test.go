@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -338,16 +339,18 @@ func TestUIMakesTheFirstConfig(t *testing.T) {
 	mcptest.Contains(t, setup.Run("tools").OK(), "first__greet")
 }
 
-func TestAListingWaitsForAFirstStartAndSaysSo(t *testing.T) {
-	slow, asked := mcptest.NewUpstream(t), make(chan *mcptest.Call, 1)
+// startWaiting starts a command with a server that lists its tools only when told.
+// It returns once the command has said that it waits.
+func startWaiting(t *testing.T, args ...string) (cmd *exec.Cmd, stdout *strings.Builder, asked *mcptest.Call) {
+	slow, calls := mcptest.NewUpstream(t), make(chan *mcptest.Call, 1)
 	slow.Handle("tools/list", func(c *mcptest.Call) {
-		asked <- c
+		calls <- c
 		<-t.Context().Done()
 	})
-	setup := sharedSetup(t, mcptest.Servers{"slow": slow.Stdio(), "broken": mcptest.Entry{"command": "no-such-command"}})
-	mcptest.Contains(t, setup.Run("tools", "--help").OK(), "(default 3m0s)")
-
-	cmd, stdout := setup.Command("tools"), new(strings.Builder)
+	quick := mcptest.NewUpstream(t)
+	quick.Tool("early", func(*mcptest.Call) {})
+	setup := sharedSetup(t, mcptest.Servers{"slow": slow.Stdio(), "quick": quick.Stdio(), "broken": mcptest.Entry{"command": "no-such-command"}})
+	cmd, stdout = setup.Command(args...), new(strings.Builder)
 	cmd.Stdout = stdout
 	stderr, err := cmd.StderrPipe()
 	if err == nil {
@@ -358,9 +361,28 @@ func TestAListingWaitsForAFirstStartAndSaysSo(t *testing.T) {
 	}
 	notice, _ := bufio.NewReader(stderr).ReadString('\n')
 	mcptest.Contains(t, notice, "waiting for ", "slow.default")
-	mcptest.Receive(t, "the list", asked).Result(`{"tools":[{"name":"late","inputSchema":{"type":"object"}}]}`)
-	if err := cmd.Wait(); err != nil {
-		t.Error(err)
+	return cmd, stdout, mcptest.Receive(t, "the list", calls)
+}
+
+func TestCommandsWaitForAFirstStartAndSaySo(t *testing.T) {
+	for _, args := range [][]string{{"tools"}, {"call", "late", "--help"}} {
+		t.Run(args[0], func(t *testing.T) {
+			cmd, stdout, asked := startWaiting(t, args...)
+			asked.Result(`{"tools":[{"name":"late","inputSchema":{"type":"object"}}]}`)
+			if err := cmd.Wait(); err != nil {
+				t.Error(err)
+			}
+			mcptest.Contains(t, stdout.String(), "slow__late")
+		})
 	}
-	mcptest.Contains(t, stdout.String(), "slow__late")
+}
+
+func TestAnInterruptedListingFails(t *testing.T) {
+	cmd, stdout, _ := startWaiting(t, "tools", "--json")
+	if err := cmd.Process.Signal(os.Interrupt); err != nil {
+		t.Skip(err)
+	}
+	if err := cmd.Wait(); err == nil || stdout.Len() > 0 {
+		t.Errorf("got %v, and %q", err, stdout)
+	}
 }

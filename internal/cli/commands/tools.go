@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -26,7 +27,9 @@ func catalogListing(g *globals, cmd *cobra.Command, list func(*cobra.Command, ad
 // awaitServers runs an operation that may have to start servers.
 func awaitServers[In, Out any](cmd *cobra.Command, broker admin.Runner, operation admin.Operation[In, Out], in In) (Out, error) {
 	defer progress(cmd, "Waiting for servers")()
-	return operation.Run(cmd.Context(), broker, in)
+	out, err := operation.Run(cmd.Context(), broker, in)
+	// An interrupted wait gives only a part of the answer.
+	return out, cmp.Or(err, context.Cause(cmd.Context()))
 }
 
 // reportMissing warns of the servers that are not listed. It is an error if they leave nothing to show.

@@ -90,10 +90,10 @@ func (a admin) browseOperations() []Definition {
 		ListResources.Define(a.listResources),
 		ListPrompts.Define(a.listPrompts),
 		ReadResource.Define(func(ctx context.Context, caller Caller, in ResourceURI) ([]byte, error) {
-			return a.request(ctx, caller.Client, protocol.ReadResource, in)
+			return a.request(ctx, caller, protocol.ReadResource, in)
 		}),
 		GetPrompt.Define(func(ctx context.Context, caller Caller, in PromptCall) ([]byte, error) {
-			return a.request(ctx, caller.Client, protocol.GetPrompt, in)
+			return a.request(ctx, caller, protocol.GetPrompt, in)
 		}),
 	}
 }
@@ -163,6 +163,8 @@ func (a admin) describeTool(ctx context.Context, caller Caller, in Named) (Liste
 	selection := Selection{Timeout: catalog.ListWait}
 	if s := a.Broker.Catalog().For(client).Named(in.Name); s != nil && s.Kind != catalog.System {
 		selection = Selection{Server: s.ID, Timeout: FirstListWait}
+	} else {
+		a.awaitDestination(ctx, caller, wire.NewRequest(protocol.CallTool, wire.Object("name", in.Name)))
 	}
 	entries, missing, err := a.listings(ctx, caller, protocol.Tools, selection)
 	if err != nil {
@@ -226,7 +228,7 @@ func (a admin) listPrompts(ctx context.Context, caller Caller, in Selection) (Pr
 }
 
 // request sends a request on the merged route, as an MCP client would.
-func (a admin) request(ctx context.Context, client *relay.Client, method string, params any) ([]byte, error) {
+func (a admin) request(ctx context.Context, caller Caller, method string, params any) ([]byte, error) {
 	encoded, err := encode(params)
 	if err != nil {
 		return nil, err
@@ -235,6 +237,7 @@ func (a admin) request(ctx context.Context, client *relay.Client, method string,
 	if request.Err != nil {
 		return nil, request.Err
 	}
-	a.awaitPlugins(ctx, client, catalog.ListWait)
-	return relay.Do(ctx, a.Broker.Merged(), client, request)
+	a.awaitPlugins(ctx, caller.Client, catalog.ListWait)
+	a.awaitDestination(ctx, caller, request)
+	return relay.Do(ctx, a.Broker.Merged(), caller.Client, request)
 }

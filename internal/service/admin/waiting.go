@@ -1,11 +1,13 @@
 package admin
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/wfmcp/wfmcp/internal/core/catalog"
+	"github.com/wfmcp/wfmcp/internal/mcp/wire"
 )
 
 const (
@@ -39,4 +41,15 @@ func announceWait(caller Caller, sources []*catalog.Source, timeout time.Duratio
 			<-told
 		}
 	}
+}
+
+// awaitDestination waits for the servers that are starting for the first time, unless another has what a request names.
+func (a admin) awaitDestination(ctx context.Context, caller Caller, request *wire.Message) {
+	route := a.Broker.Merged()
+	if route.Destination(ctx, caller.Client, request) != nil {
+		return
+	}
+	sources := route.Sources(caller.Client)
+	defer announceWait(caller, sources, FirstListWait)()
+	a.awaitLists(ctx, caller.Client, sources, FirstListWait)
 }
