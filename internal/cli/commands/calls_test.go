@@ -186,7 +186,7 @@ func TestTokensAndRecords(t *testing.T) {
 
 func TestACancelledCallIsNoFailure(t *testing.T) {
 	for name, connect := range map[string]func(*testing.T, *mcptest.Setup) *mcptest.Client{
-		"by a notice": func(t *testing.T, setup *mcptest.Setup) *mcptest.Client { return connectClient(t, setup) },
+		"by a notice": connectClient,
 		"by closing the request": func(_ *testing.T, setup *mcptest.Setup) *mcptest.Client {
 			return setup.ServeHTTP().Connect("/mcp", mcptest.Options{Version: mcptest.Modern})
 		},
