@@ -136,10 +136,21 @@ func (c *client) close() {
 // vanish drops every connection without a word.
 func (c *client) vanish() {
 	c.leaving.Store(true)
+	c.mu.Lock()
 	c.cut()
+	c.mu.Unlock()
 	c.running.Wait()
 	if l, ok := c.link.(*httpLink); ok {
 		l.transport.CloseIdleConnections()
+	}
+}
+
+// react runs what a message calls for, unless it has come after the client vanished.
+func (c *client) react(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() == nil {
+		c.running.Go(work)
 	}
 }
 
@@ -265,12 +276,12 @@ func (c *client) receive(raw string) {
 		c.mu.Unlock()
 	case "elicitation/create":
 		if answer := c.answer(m); answer != "" {
-			c.running.Go(func() { c.tell(`"id":` + m.Get("id").Raw + `,"result":` + answer) })
+			c.react(func() { c.tell(`"id":` + m.Get("id").Raw + `,"result":` + answer) })
 		}
 	case "notifications/progress":
 		if message := m.Get("params.message").Str; strings.HasPrefix(message, approvalProgress) {
 			if _, id, forOperator := strings.Cut(message, approvalCommand); forOperator {
-				c.running.Go(func() { c.callOperator(id) })
+				c.react(func() { c.callOperator(id) })
 			}
 			return
 		}
