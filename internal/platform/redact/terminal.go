@@ -6,22 +6,26 @@ import (
 	"github.com/wfmcp/wfmcp/internal/platform/lazy"
 )
 
-// colourCode matches a terminal's code for a colour, or the one that grep puts after each.
-// It also matches them as JSON writes them, at any depth.
-var colourCode = lazy.Regexp(`(?:\x1b|\\+u001[bB])\[[0-9;:]*[mK]`)
+// terminalCode matches a terminal's control sequence, also as JSON writes it, at any depth.
+var terminalCode = lazy.Regexp(`(?:\x1b|\\+u001[bB])\[[0-9;:?]*[A-Za-z]`)
 
 // asShown runs find on a text as a terminal shows it, and returns the matches' places in the
-// text itself. A colour's code would join the word after it, or part a name from its value.
+// text itself. A code's last letter would join the word after it, or part a name from its value.
 func asShown(text string, find func(string) []Match) []Match {
 	if strings.IndexByte(text, 0x1b) < 0 && !strings.Contains(text, `\u001`) {
 		return find(text)
 	}
-	codes := colourCode().FindAllStringIndex(text, -1)
+	codes := terminalCode().FindAllStringIndex(text, -1)
 	var shown strings.Builder
 	done := 0
 	for _, code := range codes {
 		shown.WriteString(text[done:code[0]])
 		done = code[1]
+		// A colour, or the K that grep puts after each, takes no room. Other codes part words.
+		if last := text[done-1]; last != 'm' && last != 'K' {
+			shown.WriteByte(' ')
+			code[1]--
+		}
 	}
 	shown.WriteString(text[done:])
 
