@@ -1,7 +1,9 @@
 package redact
 
 import (
+	"encoding/base64"
 	"encoding/json"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +20,7 @@ var (
 var hidden = []string{
 	"a «" + ownToken + "» b", `line\n«` + githubKey + "»", "x%3D«" + githubKey + "»", "see «" + webToken + "».",
 	"\x1b[32m«" + githubKey + "»\x1b[0m", "\x1b[36mtoken\x1b[0m\x1b[2m=\x1b[0m«abc» x", "a \x1b[01;31m\x1b[K«ghp_\x1b[m\x1b[K" + githubKey[4:] + "»",
+	"done\x1b[1G«" + githubKey + "»\x1b[2Cx", "\x1b[?25l\x1b[2J«" + githubKey + "»\x1b[?25h", "API_KEY=«/a1B/c2D+e3Fg4h5»",
 	"«AKIA" + "IOSFODNN7EXAMPLE»", "«sk-" + "ant-api03-abcdefghijklmnopqrst»", "«xoxb-" + "1234-5678-abcdef»",
 	"https://hooks.slack.com/services/«T0000/B0000/XXXXXXXXXXXXXXXX»",
 	"-----BEGIN RSA PRIVATE KEY-----«\nMIIE\nabc=\n»-----END RSA PRIVATE KEY-----",
@@ -105,6 +108,7 @@ func TestSecretVariable(t *testing.T) {
 			"GITHUB_TOKEN=x1", "AWS_SECRET_ACCESS_KEY=/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "AWS_ACCESS_KEY_ID=a", "PGPASSWORD=1234",
 			"DATABASE_URL=postgres://u:p@db/x", "FOO=" + githubKey, "OPENAI_KEY=a", "MYSQL_PWD=a", "npm_config__authToken=a", "GH_PAT=a",
 			"WFMCP_STORE_KEY=a", "X=" + ownToken, "BW_SESSION=a", "SECRET_URL=https://h/a", "OTEL_EXPORTER_OTLP_HEADERS=api-key=a", "JAVA_OPTS=-Ddb.password=a",
+			"AWS_SECRET_ACCESS_KEY=/KEYc1abcdefghijklmnopqrstuv/wxyz0123456", "DB_PASSWORD=/x9$k.q2!",
 		},
 		false: {
 			"AWS_PROFILE=work", "KUBECONFIG=/h/.kube/config", "SSH_AUTH_SOCK=/tmp/ssh-X/agent.1", "PWD=/", "OLDPWD=/tmp", "PATH=/bin:/a/token",
@@ -112,13 +116,27 @@ func TestSecretVariable(t *testing.T) {
 			`GOOGLE_APPLICATION_CREDENTIALS=C:\key.json`, "GOOGLE_APPLICATION_CREDENTIALS=key.json", "AWS_SHARED_CREDENTIALS_FILE=creds",
 			"DATABASE_URL=postgres://u@db/x", "MAX_TOKENS=100", "GIT_CONFIG_KEY_0=user.name", "GIT_ASKPASS=ask", "USE_AUTH=true", "GITHUB_TOKEN=",
 			"PASSWORD_STORE_DIR=p", "SSH_KEY=~/.ssh/id", "DBUS_SESSION_BUS_ADDRESS=unix:path=/run/bus,guid=0a1b2c3d4e5f6a7b8c9d0e1f",
-			"LS_COLORS=di=01;34:*.key=00;31", "KEYBOARD=us", "XDG_SESSION_ID=2",
+			"LS_COLORS=di=01;34:*.key=00;31", "KEYBOARD=us", "XDG_SESSION_ID=2", "SSH_KEY=/Users/Al/My Keys/ID", "TLS_KEY=/certs/client-1",
 		},
 	} {
 		for _, variable := range variables {
 			name, value, _ := strings.Cut(variable, "=")
 			if SecretVariable(name, value) != want {
 				t.Errorf("%s: want %v", variable, want)
+			}
+		}
+	}
+}
+
+func TestGeneratedKeysAreNoPaths(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	for _, size := range []int{12, 18, 30, 32} {
+		raw := make([]byte, size)
+		for range 2000 {
+			_, _ = random.Read(raw) // it never fails
+			key := "/" + base64.StdEncoding.EncodeToString(raw)[1:]
+			if !SecretVariable("API_KEY", key) {
+				t.Errorf("%s is taken for a path", key)
 			}
 		}
 	}

@@ -30,16 +30,6 @@ func skip(s string, i int, accept func(byte) bool) int {
 
 func all(s string, accept func(byte) bool) bool { return s != "" && skip(s, 0, accept) == len(s) }
 
-func count(s string, accept func(byte) bool) int {
-	n := 0
-	for i := range len(s) {
-		if accept(s[i]) {
-			n++
-		}
-	}
-	return n
-}
-
 func isName(s string) bool { return len(s) <= maxName && all(s, isNameByte) }
 
 func isNumber(s string) bool {
@@ -72,6 +62,9 @@ func isReference(s string) bool {
 	return ok && isVariableName(name) && !isDigit(name[0])
 }
 
+// RootFolders are the usual first steps of an absolute path, as a regular expression's alternatives.
+const RootFolders = "app|data|etc|home|media|mnt|nix|opt|private|root|run|secrets|srv|tmp|usr|var|workspace|Applications|Library|Users|Volumes"
+
 // isPath reports whether s looks like the path of a file.
 func isPath(s string) bool {
 	for _, start := range [...]string{"~/", "./", "../", `.\`, `\\`} {
@@ -87,11 +80,17 @@ func isPath(s string) bool {
 	if len(s) > 3 && isLetter(s[0]) && s[1] == ':' && (s[2] == '\\' || s[2] == '/') {
 		return true
 	}
-	if !strings.HasPrefix(s, "/") || !strings.ContainsAny(s[1:], "/.") {
+	rest, isAbsolute := strings.CutPrefix(s, "/")
+	if !isAbsolute || !strings.ContainsAny(rest, "/.") {
 		return false
 	}
-	// One key in 64 that is written in base64 starts with a slash.
-	return len(s) < 20 || !all(s, isBase64) || count(s, isUpper)*6 < len(s)
+	// One key in 64 that is written in base64 starts with a slash, so that alone says too little.
+	for folder := range strings.SplitSeq(RootFolders, "|") {
+		if strings.HasPrefix(rest, folder+"/") {
+			return true
+		}
+	}
+	return all(rest, func(c byte) bool { return c == '/' || isNameByte(c) && !isUpper(c) })
 }
 
 // looksRandom reports whether s could be a generated key, rather than words or a path.

@@ -21,7 +21,7 @@ var (
 	// pathStart matches a variable that names a folder, or a path's usual first step, also in a default.
 	pathStart = lazy.Regexp(`^(?:\$\{[\w:]+:-)?(?:` +
 		`\$\{(?:env:)?(?:userHome|workspaceFolder|workspaceRoot|USERPROFILE|(?:LOCAL)?APPDATA|PWD|TMPDIR|(?:\w+_)?(?:HOME|DIR|FOLDER|ROOT|PATH))(?::-[^}]*)?\}(?:[/\\]|\$\{(?:/|pathSeparator)\})` +
-		`|(?:~|\.\.?|[A-Za-z]:|/(?:etc|home|mnt|opt|root|run|srv|tmp|usr|var|Users|Volumes))[/\\])`)
+		`|(?:~|\.\.?|[A-Za-z]:|/(?:` + redact.RootFolders + `))[/\\])`)
 	// wordWithVariable matches a value with a variable in it, within a command line or a URL.
 	wordWithVariable = lazy.Regexp(`[^\s"'=;&]*\$\{[^\s"'=;&]*`)
 	// compoundValue matches a URL, or settings of which one is given by a variable.
