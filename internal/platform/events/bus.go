@@ -212,7 +212,8 @@ func (b *Bus) KnownSecrets() redact.Known {
 // SecretFinder returns a function that reports where a text holds the credentials
 // that are known now.
 func (b *Bus) SecretFinder() func(text []byte, found func(start, end int)) {
-	return b.secrets.matcher().find
+	known := b.secrets.matcher()
+	return func(text []byte, found func(start, end int)) { known.find(text, false, found) }
 }
 
 // Dropped counts the events that the bus could not record, or not store. It

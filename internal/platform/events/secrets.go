@@ -88,11 +88,12 @@ func (m *matcher) add(value string) {
 }
 
 // find calls found with the start and end of each secret in text. They may overlap.
-func (m *matcher) find(text []byte, found func(start, end int)) {
+// If text was cut short, a secret's start at its end counts as well.
+func (m *matcher) find(text []byte, cut bool, found func(start, end int)) {
 	for i := m.nextStart(text, 0); i < len(text); i = m.nextStart(text, i+1) {
 		for _, secret := range m.byStart[startOf(text[i:])] {
-			if bytes.HasPrefix(text[i:], secret) {
-				found(i, i+len(secret))
+			if bytes.HasPrefix(text[i:], secret) || cut && bytes.HasPrefix(secret, text[i:]) {
+				found(i, min(i+len(secret), len(text)))
 			}
 		}
 	}
@@ -111,20 +112,14 @@ func (m *matcher) nextStart(text []byte, i int) int {
 	return len(text)
 }
 
-// matches is a redact.Known. If text was cut short, a secret's start at its end counts as well.
+// matches is a redact.Known. It joins those that overlap, of which a repetitive text has many.
 func (m *matcher) matches(text []byte, cut bool) (matches []redact.Match) {
-	for i := m.nextStart(text, 0); i < len(text); i = m.nextStart(text, i+1) {
-		for _, secret := range m.byStart[startOf(text[i:])] {
-			if !bytes.HasPrefix(text[i:], secret) && (!cut || !bytes.HasPrefix(secret, text[i:])) {
-				continue
-			}
-			end := min(i+len(secret), len(text))
-			if last := len(matches) - 1; last >= 0 && i < matches[last].End {
-				matches[last].End = max(matches[last].End, end)
-			} else {
-				matches = append(matches, redact.Match{Start: i, End: end})
-			}
+	m.find(text, cut, func(start, end int) {
+		if last := len(matches) - 1; last >= 0 && start < matches[last].End {
+			matches[last].End = max(matches[last].End, end)
+		} else {
+			matches = append(matches, redact.Match{Start: start, End: end})
 		}
-	}
+	})
 	return matches
 }
