@@ -310,6 +310,10 @@ func TestKeysThatAreNotPlainText(t *testing.T) {
 			"home/.cursor/mcp.json", `{"mcpServers": {"a": {"command": "a", "args": ["--password", 42420], "env": {"DB_PASSWORD": 42424242424242424242421, "PORT": 1}}}}`,
 			`["--password","42420"] "DB_PASSWORD":"42424242424242424242421"`,
 		},
+		"a number as an OAuth client's secret": {
+			"home/.cursor/mcp.json", `{"mcpServers": {"a": {"url": "https://example.com", "oauth": {"clientId": "c", "clientSecret": 42420, "callbackPort": 8765}}}}`,
+			`"client_secret":"42420"`,
+		},
 		"a number in YAML": {
 			"home/.config/goose/config.yaml", "extensions:\n  a:\n    cmd: a # mine\n    envs:\n      PASSWORD: 42420", `"PASSWORD":"42420"`,
 		},

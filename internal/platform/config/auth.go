@@ -88,7 +88,7 @@ func (l *loader) clientAuth(c *Connection) {
 	settings := map[string]any{}
 	for key, n := range map[string]*node{
 		"client_id":         block.first("clientId", "client_id", "CLIENT_ID"),
-		"client_secret":     block.first("clientSecret", "client_secret", "CLIENT_SECRET"),
+		"client_secret":     clientSecretIn(block),
 		"metadata_url":      block.first("authServerMetadataUrl"),
 		"authorization_url": block.first("authorizationUrl"),
 		"token_url":         block.first("tokenUrl"),
@@ -110,6 +110,10 @@ func (l *loader) clientAuth(c *Connection) {
 	if len(settings) > 0 {
 		a.Config = withOwnSettings(settings, a.Config)
 	}
+}
+
+func clientSecretIn(block *node) *node {
+	return block.first("clientSecret", "client_secret", "CLIENT_SECRET")
 }
 
 // withOwnSettings lays wfmcp.auth.config over what a client's keys say, so that

@@ -197,7 +197,19 @@ func (p *translator) remote(out *Target, address *node) {
 		out.BearerVariable = n.text
 	}
 	out.HeadersHelper, out.CodexHelper = p.literal(e.first(claudeHelperKey)), p.literal(e.first(codexHelperKey))
-	out.OAuth, out.Scopes, out.Resource = p.tree(e.first("oauth", "auth")), p.tree(e.first("scopes")), p.tree(e.first("oauth_resource"))
+	out.OAuth, out.Scopes, out.Resource = p.oauth(e.first("oauth", "auth")), p.tree(e.first("scopes")), p.tree(e.first("oauth_resource"))
+}
+
+// oauth is tree for a client's OAuth block. A client secret that is written as a number
+// becomes text, which is how it is read and what a reference in its place gives.
+func (p *translator) oauth(block *node) any {
+	out := p.tree(block)
+	if members, ok := out.(map[string]any); ok {
+		if n := clientSecretIn(block); n.is(kindNumber) {
+			members[n.key] = n.text
+		}
+	}
+	return out
 }
 
 // tree returns any value, with its text translated.
