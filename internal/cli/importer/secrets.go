@@ -3,7 +3,6 @@ package importer
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -54,7 +53,7 @@ func (p *Plan) secretObstacle(e *entry) string {
 	if !found || p.options.Secrets == nil {
 		return ""
 	}
-	return fmt.Sprintf("its %.80q has a key where no secret can stand, such as in a default within a default; write it more simply, and import again", label)
+	return "its " + secrets.ExplainUnmovable(label) + ", and import again"
 }
 
 // askForInputs has the passwords that VS Code would prompt for become secrets.

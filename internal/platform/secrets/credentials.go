@@ -3,6 +3,7 @@ package secrets
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -31,6 +32,11 @@ func Unmovable(entry json.RawMessage) (label string, found bool) {
 	}
 	mapMembers(gjson.ParseBytes(entry), f.member)
 	return label, found
+}
+
+// ExplainUnmovable tells the user what to do about a label that Unmovable has returned.
+func ExplainUnmovable(label string) string {
+	return fmt.Sprintf("%.80q has a key where no secret can stand, such as in a default within a default; write it more simply", label)
 }
 
 type finder struct {

@@ -13,7 +13,7 @@ import (
 // credentials that it has in clear. A README's placeholder becomes a secret that is yet to be set.
 func MoveCredentials(id string, entry json.RawMessage, batch *secrets.Batch) (json.RawMessage, error) {
 	if label, found := secrets.Unmovable(entry); found {
-		return nil, fmt.Errorf("%s: %.80q has a key where no secret can stand, such as in a default within a default; write it more simply", id, label)
+		return nil, fmt.Errorf("%s: %s", id, secrets.ExplainUnmovable(label))
 	}
 	return secrets.ReplaceCredentials(entry, func(label, value string) string {
 		if secrets.IsPlaceholder(value) {
