@@ -208,7 +208,9 @@ func isReplaceable(text string, from, to int) bool {
 	// A reference is not expanded after a $, nor inside a shell's ${...}.
 	reference := config.SecretReference("x")
 	literals := config.Literals(text[:from] + reference + text[to:])
-	return slices.ContainsFunc(literals, func(l config.Literal) bool { return l.Start == from+len(reference) })
+	isExpanded := slices.ContainsFunc(literals, func(l config.Literal) bool { return l.Start == from+len(reference) })
+	// Without a brace that the key holds, the text around it may become a variable.
+	return isExpanded && len(literals) == len(config.Literals(text))+1
 }
 
 // mapMembers keeps the order of an object's keys.

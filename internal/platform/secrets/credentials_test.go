@@ -107,6 +107,7 @@ func TestIsPlaceholder(t *testing.T) {
 func FuzzReplaceCredentials(f *testing.F) {
 	f.Add("--token", "Bearer a$b", "postgres://u:p4ssword@h/$${x}")
 	f.Add("--token", "a$${b}c${d", "${A:-postgres://u:p4ssword@h}")
+	f.Add("", "", "${A:-postgres://u:p{ssword@h}")
 	f.Add("-H", "X: $", "API_KEY=${A:-abcdefgh}")
 	f.Add("-c", "export API_KEY=abc; TOKEN='$a' server --key $(x)", "")
 	f.Fuzz(func(t *testing.T, option, value, other string) {
