@@ -46,9 +46,16 @@ func undoImport(cmd *cobra.Command, f importFlags, o importer.Options) (report a
 	case !f.yes && !agreed(cmd, "Go ahead?"):
 		return nil, errors.New("nothing was written; answer y, or pass --yes")
 	}
-	if err := undo.Apply(func(path string) { say(cmd, "Restored %s", path) }); err != nil {
+	err = undo.Apply(func(path string, deleted bool) {
+		if deleted {
+			say(cmd, "Deleted %s", path)
+		} else {
+			say(cmd, "Restored %s", path)
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
-	say(cmd, "Restart the clients. The keys that their files had are in them again, in clear.\n%s and wfmcp's secrets are as they were.", o.Config)
+	say(cmd, "Restart the clients. The keys that their files had are in them again, in clear.\n%s, wfmcp's secrets and the backups are as they were.", o.Config)
 	return undo, nil
 }

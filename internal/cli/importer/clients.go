@@ -229,6 +229,7 @@ func (m Machine) projectFolders() []string {
 }
 
 // Source returns the file at an absolute path, with its client and project if those are known.
+// A project's file need not exist.
 func (m Machine) Source(path string) Source {
 	clients := m.clients()
 	for _, c := range clients {
@@ -244,7 +245,8 @@ func (m Machine) Source(path string) Source {
 			for range strings.Split(filepath.ToSlash(pattern), "/") {
 				folder = filepath.Dir(folder)
 			}
-			if slices.Contains(expand(filepath.Join(folder, pattern)), path) {
+			dir, name := filepath.Split(filepath.Join(folder, pattern))
+			if matched, _ := filepath.Match(name, filepath.Base(path)); matched && filepath.Clean(dir) == filepath.Dir(path) {
 				return Source{Path: path, Client: c.name, Project: realPath(folder), named: true}
 			}
 		}

@@ -231,12 +231,7 @@ func (p *Plan) profileFlag(c *Client) []string {
 	if c.Project == "" {
 		return nil
 	}
-	for _, path := range c.client.userFiles {
-		user, _ := p.read(Source{Path: path, Client: c.Client}) // one that does not load has no entries
-		e := p.existingConnector(user)
-		if e == nil {
-			continue
-		}
+	for _, e := range p.userConnectors(c) {
 		args := e.Portable.Args
 		for i, arg := range args {
 			if strings.HasPrefix(arg, "--profile=") {
@@ -248,6 +243,17 @@ func (p *Plan) profileFlag(c *Client) []string {
 		}
 	}
 	return nil
+}
+
+// userConnectors returns the entries that run wfmcp in the user's own files for c's client.
+func (p *Plan) userConnectors(c *Client) (all []*entry) {
+	for _, path := range c.client.userFiles {
+		user, _ := p.read(Source{Path: path, Client: c.Client}) // one that does not load has no entries
+		if e := p.existingConnector(user); e != nil {
+			all = append(all, e)
+		}
+	}
+	return all
 }
 
 // newEntry returns the edit that adds the connector, in the layout of its file.

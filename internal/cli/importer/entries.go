@@ -107,6 +107,9 @@ func (p *Plan) take(e *entry) (reason string) {
 	if reason := p.ruleObstacle(e, id); reason != "" {
 		return reason
 	}
+	if reason := controlObstacle(e, roster.byID[wanted]); reason != "" && s == nil {
+		return reason
+	}
 	if reason := p.secretObstacle(e); reason != "" && s == nil {
 		return reason
 	}
@@ -120,6 +123,7 @@ func (p *Plan) take(e *entry) (reason string) {
 		s = roster.add(id, e.Server, false)
 		e.step.Action, e.step.Detail = Add, e.describe()
 		p.noteAdded(e, id)
+		p.noteNamesake(e, wanted, id)
 	} else if changes := s.merge(e.Portable); changes != nil || !s.existing {
 		e.step.Action, e.step.Detail = Merge, strings.Join(append([]string{"the same server"}, changes...), "; ")
 	} else {

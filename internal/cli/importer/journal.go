@@ -36,6 +36,8 @@ type movedServer struct {
 	Spellings map[string]spelling `json:"spellings,omitempty"`
 }
 
+func (s movedServer) name() string { return s.Keys[len(s.Keys)-1] }
+
 // An addition is a rule, or wfmcp's entry.
 type addition struct {
 	Keys   []string        `json:"keys"`

@@ -24,6 +24,7 @@ type Undo struct {
 	// plan reads the files.
 	plan  *Plan
 	files []*restoration
+	moves []move
 	// lost are the secrets that the entries to put back name, and the store does not have.
 	lost []string
 }
@@ -37,6 +38,8 @@ type restoration struct {
 	deleted bool
 }
 
+func (r *restoration) isChanged() bool { return r.deleted || !bytes.Equal(r.current, r.text) }
+
 // NewUndo works out how to undo the imports into o.Config: in the files of o.Sources or,
 // with none, in every file that it can find.
 func NewUndo(o Options) (*Undo, error) {
@@ -46,6 +49,8 @@ func NewUndo(o Options) (*Undo, error) {
 		return nil, err
 	}
 	records = slices.DeleteFunc(records, func(r record) bool { return !sameFile(r.Config, o.Config) })
+	u.moves = u.findMoves(records)
+	u.followMoves(records)
 	sources := o.Sources
 	if sources == nil {
 		sources = u.findSources(records)
@@ -56,6 +61,7 @@ func NewUndo(o Options) (*Undo, error) {
 			return nil, err
 		}
 	}
+	u.noteWhatIsLeft(records)
 	u.Notes = append([]string{}, u.plan.Notes...)
 	if err := u.plan.secrets.Err; err != nil {
 		return nil, err
@@ -75,18 +81,24 @@ func (u *Undo) checkLost() error {
 		"give the --state-dir or --store that the import had, or set each with `wfmcp secret set`", strings.Join(needed, ", "))
 }
 
+// ownDocument returns wfmcp's config, which is empty if it does not load.
+func (u *Undo) ownDocument() *config.Document {
+	f := u.plan.open(u.plan.options.Config)
+	document, err := config.ParseDocument(f.path, f.text, config.Scope{})
+	if err != nil {
+		return &config.Document{}
+	}
+	return document
+}
+
 // findSources returns each once: the user's files, those of the projects that the config
 // has, and those that an import has changed.
 func (u *Undo) findSources(records []record) (sources []Source) {
 	m := u.plan.options.Machine
 	found := m.Find()
-	if f := u.plan.open(u.plan.options.Config); f.err == nil {
-		if document, err := config.ParseDocument(f.path, f.text, config.Scope{}); err == nil {
-			for _, project := range document.Projects {
-				m.WorkDir = project.Folder
-				found = append(found, m.Find()...)
-			}
-		}
+	for _, project := range u.ownDocument().Projects {
+		m.WorkDir = project.Folder
+		found = append(found, m.Find()...)
 	}
 	for _, r := range records {
 		source := m.Source(r.Path)
@@ -108,6 +120,8 @@ func (u *Undo) restore(source Source, records []record) error {
 	switch f := c.file; {
 	case f.err != nil && source.named:
 		return f.err
+	case f.missing() && len(records) > 0:
+		return nil // noteWhatIsLeft tells of it
 	case f.err != nil && len(records) > 0:
 		p.note("%s is left out: %s", f.path, firstLine(f.err))
 		return nil
@@ -138,7 +152,7 @@ func (u *Undo) restore(source Source, records []record) error {
 	if len(records) > 0 {
 		u.useBackup(r, records)
 	}
-	if r.deleted || !bytes.Equal(r.current, r.text) {
+	if r.isChanged() {
 		u.Changes = append(u.Changes, Change{r.path, r.changes})
 	}
 	u.files = append(u.files, r)
@@ -162,7 +176,7 @@ func (r *restoration) apply(edits ...configfile.Edit) (err error) {
 func (u *Undo) reverse(r *restoration, rec record) error {
 	var names []string
 	for _, s := range rec.Servers {
-		name, entry := s.Keys[len(s.Keys)-1], u.withSecrets(s)
+		name, entry := s.name(), u.withSecrets(s)
 		e := configfile.Edit{Keys: s.Keys, Value: entry}
 		if s.InList {
 			e.Keys, e.Append = s.Keys[:len(s.Keys)-1], true
@@ -288,7 +302,7 @@ func (u *Undo) recordsFromBackups(c *Client, known []record) (records []record) 
 }
 
 // Apply writes the files, and tells done of each.
-func (u *Undo) Apply(done func(path string)) error {
+func (u *Undo) Apply(done func(path string, deleted bool)) error {
 	var err error
 	for _, r := range u.files {
 		err = errors.Join(err, configfile.CheckUnchanged(r.path, r.saved))
@@ -298,14 +312,15 @@ func (u *Undo) Apply(done func(path string)) error {
 	}
 	o := u.plan.options
 	for _, r := range u.files {
-		if !r.deleted && bytes.Equal(r.current, r.text) {
+		if !r.isChanged() {
 			continue
 		}
 		if err := r.write(); err != nil {
 			return err
 		}
-		done(r.path)
+		done(r.path, r.deleted)
 		err := changeJournal(o.Journal, func(records []record) []record {
+			u.followMoves(records)
 			return slices.DeleteFunc(records, func(rec record) bool { return sameFile(rec.Config, o.Config) && sameFile(rec.Path, r.path) })
 		})
 		if err != nil {

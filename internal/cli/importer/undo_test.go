@@ -46,7 +46,7 @@ func (d *desk) undo(stored secretMap) *Undo {
 	o := d.options("own.yaml")
 	o.Secrets = stored
 	undo := must(NewUndo(o))
-	must(0, undo.Apply(func(string) {}))
+	must(0, undo.Apply(func(string, bool) {}))
 	if again := must(NewUndo(o)); len(again.Changes) > 0 {
 		d.t.Errorf("a second undo would make %v", again.Changes)
 	}
