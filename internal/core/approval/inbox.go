@@ -30,7 +30,7 @@ func (s *Service) awaitOperator(ctx context.Context, request Request, progress *
 		return store.Decision{}, fmt.Errorf("the call needs approval, and has not been sent: %w", err)
 	}
 	message := "Waiting for a person to approve this call: wfmcp approval approve " + request.ID
-	s.options.Log.Info("a call waits for approval", "id", request.ID, "connection", request.Connection, "principal", request.Principal)
+	s.options.Log.Info("a call waits for approval", "id", request.ID, "connection", request.connectionKey, "principal", request.Principal)
 	Notice(ctx, message)
 	ticker := time.NewTicker(ProgressInterval)
 	defer ticker.Stop()

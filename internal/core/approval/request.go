@@ -43,6 +43,9 @@ type Request struct {
 	Expires   time.Time       `json:"expires"`
 	// Text is all of the above for a person to read, with nothing rounded or invisible. List sets it.
 	Text string `json:"text,omitempty"`
+
+	// connectionKey is for the log, where it tells projects' servers of one id apart.
+	connectionKey string
 }
 
 func (s *Service) describe(call *broker.Call) (Request, error) {
@@ -50,7 +53,7 @@ func (s *Service) describe(call *broker.Call) (Request, error) {
 	r := Request{
 		ID: call.Approval.ID, Call: call.ID(), Of: call.Approval.Of, Reasons: call.Approval.Reasons, Principal: call.Client.Principal.Name,
 		Connection: call.Source.ID, Method: m.Method, Name: call.Local, Arguments: m.Params(),
-		Created: now, Expires: now.Add(s.options.Timeout),
+		Created: now, Expires: now.Add(s.options.Timeout), connectionKey: call.Source.Key(),
 	}
 	if env := call.Client.Environment; env != nil {
 		r.Workspace = env.Workspace

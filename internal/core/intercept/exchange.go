@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/core/broker"
+	"github.com/wfmcp/wfmcp/internal/core/catalog"
 	"github.com/wfmcp/wfmcp/internal/mcp/protocol"
 	"github.com/wfmcp/wfmcp/internal/mcp/relay"
 	"github.com/wfmcp/wfmcp/internal/mcp/wire"
@@ -25,6 +26,7 @@ type exchange struct {
 	service    *Service
 	ctx        context.Context
 	call       *broker.Call // nil for a task's update, which has no record
+	source     *catalog.Source
 	next       broker.Handler
 	entries    []interceptor.Entry
 
@@ -220,7 +222,7 @@ func (x *exchange) record(entry *interceptor.Entry, view *interceptor.Call, verd
 		return
 	}
 	if verdict.Action == interceptor.Fail && x.ctx.Err() == nil {
-		x.service.Log.Error("an interceptor has failed", "interceptor", entry.Name, "connection", view.Connection, "error", verdict.Reason)
+		x.service.Log.Error("an interceptor has failed", "interceptor", entry.Name, "connection", x.source.Key(), "error", verdict.Reason)
 	}
 	e := events.Event{
 		Kind: events.CallIntercepted, Connection: view.Connection, Principal: view.Client.Principal.Name, Method: view.Method,

@@ -101,7 +101,7 @@ func (cs *clients) store(p *principal, f fact, old string) string {
 	storage := cs.storage(p.name)
 	key, _ := json.Marshal(f) // all its fields can be
 	if err := storage.Put(ctx, string(key), []byte{1}); err != nil {
-		cs.log.Warn("cannot store that a client has had a result, so other processes will not know", "connection", f.Connection, "error", err)
+		cs.log.Warn("cannot store that a client has had a result, so other processes will not know", "result_of", f.Connection, "error", err)
 		return old
 	}
 	if old != "" && old != string(key) {

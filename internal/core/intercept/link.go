@@ -57,7 +57,7 @@ func (s *Service) Link(next broker.Handler) broker.Handler {
 			next(ctx, call)
 			return
 		}
-		x := &exchange{Sink: call.Sink, service: s, ctx: ctx, call: call, next: next, entries: entries}
+		x := &exchange{Sink: call.Sink, service: s, ctx: ctx, call: call, source: call.Source, next: next, entries: entries}
 		call.Sink = x
 		x.begin()
 	}

@@ -139,7 +139,7 @@ func (x *exchange) Notify(m *wire.Message) {
 	}
 	connection, client := x.view.Connection, x.view.Client
 	// The call's own view may be in use, so this has an exchange of its own.
-	update := &exchange{service: x.service, ctx: context.WithoutCancel(x.ctx), entries: x.entries, caller: x.service.clients.of(client)}
+	update := &exchange{service: x.service, ctx: context.WithoutCancel(x.ctx), source: x.source, entries: x.entries, caller: x.service.clients.of(client)}
 	update.view = interceptor.Call{Connection: connection, Client: client}
 	go func() {
 		if update.caller.noteResult(connection) {

@@ -170,7 +170,7 @@ func (p *Policy) Narrow(s *catalog.Source, who relay.Principal, l *catalog.Listi
 		var err error
 		key.pins, err = p.pinsOf(context.Background(), s.Key(), true)
 		if err != nil {
-			p.Log.Error("tools are withheld, since their pins cannot be read", "connection", s.ID, "error", err)
+			p.Log.Error("tools are withheld, since their pins cannot be read", "connection", s.Key(), "error", err)
 			return l.Only(func(protocol.List, *catalog.Item) bool { return false })
 		}
 	} else if key.rights.whole() {

@@ -66,6 +66,8 @@ func (h *Host) Features() Features {
 type Server struct {
 	Host *Host
 	ID   string
+	// Key names the server in the log, as config.Connection.Key does.
+	Key string
 	// Identity is the same for the runs that share a home folder.
 	Identity string
 	Settings *config.Sandbox
@@ -222,6 +224,16 @@ func (s *Server) Gaps() string {
 		return "in " + list + " it can change files that run code, such as .git/hooks and .mcp.json, as this system has no user namespaces for wfmcp; " +
 			"allow those, or grant a folder that holds no such files"
 	}
+}
+
+// MissingGrants names the paths in sandbox.read that do not exist, or returns "".
+// A server starts without them, since a default may name what only some machines have.
+func (s *Server) MissingGrants() string {
+	missing := slices.DeleteFunc(slices.Clone(s.Settings.Read), exists)
+	if len(missing) == 0 {
+		return ""
+	}
+	return "sandbox.read names what does not exist: " + strings.Join(missing, ", ") + "; correct the path, or create it and run `wfmcp restart " + s.ID + "`"
 }
 
 func isFolder(path string) bool {

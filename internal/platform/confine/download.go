@@ -173,7 +173,7 @@ func (s *Server) download(ctx context.Context, l *process.Launch, d *download, s
 		limited, cancel := context.WithTimeout(ctx, refreshTimeout)
 		defer cancel()
 		if err := s.fetch(limited, l, d, server); err != nil {
-			s.Host.Log.Warn("the server runs with the packages that it has", "connection", s.ID, "error", err)
+			s.Host.Log.Warn("the server runs with the packages that it has", "connection", s.Key, "error", err)
 		}
 	}
 	return os.WriteFile(done, []byte(time.Now().Format(time.RFC3339)), 0o600)

@@ -55,9 +55,9 @@ func (s *Server) newRecorder() func(proxy.Rule) {
 		if !limit.Allow() {
 			return
 		}
-		s.Host.Log.Warn("the sandbox refused a host", "connection", s.ID, "host", target.String())
+		s.Host.Log.Warn("the sandbox refused a host", "connection", s.Key, "host", target.String())
 		if err := s.keepRefusal(target); err != nil {
-			s.Host.Log.Warn("a refused host will be missing from the status", "connection", s.ID, "error", err)
+			s.Host.Log.Warn("a refused host will be missing from the status", "connection", s.Key, "error", err)
 		}
 	}
 }

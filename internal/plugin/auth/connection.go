@@ -148,7 +148,7 @@ func (c *Connection) Account(principal string) *Account {
 	// A pool of its own, since an instance's memory outlasts a call.
 	a.guests = s.Host.NewPool(lifecycle.Resolved{Plugin: c.Plugin, Config: c.Auth.Config}, guest.Options{
 		Funcs:     Funcs(c.Plugin, Actions{RunHelper: a.runHelper, Exchange: a.exchange}),
-		Instances: instances, Idle: instanceIdle, Log: s.Log.With("connection", c.ID),
+		Instances: instances, Idle: instanceIdle, Log: s.Log.With("connection", c.Key),
 	})
 	for other := range c.accounts { // any will do: its sessions keep it
 		if len(c.accounts) < maxAccounts {
@@ -244,7 +244,7 @@ func (a *Account) call(ctx context.Context, export string, in request) (out repl
 		in.Claims, _ = claimsOf(ctx)
 	}
 	if export != ExportSign && export != ExportDescribe {
-		c.service.Log.Debug("calling the auth plugin", "connection", c.ID, "export", export)
+		c.service.Log.Debug("calling the auth plugin", "connection", c.Key, "export", export)
 	}
 	access := guest.Access{HTTP: client, KeyValue: a.keyValue, Secret: a.secret}
 	err = a.guests.Do(ctx, guest.Call{Export: export, Access: &access}, in, &out)

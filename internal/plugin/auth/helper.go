@@ -73,7 +73,7 @@ func (a *Account) runHelper(ctx context.Context) ([]byte, error) {
 		return output, nil
 	}
 	stderr := s.Scrub(child.StderrTail())
-	s.Log.Warn("the auth helper failed", "connection", a.conn.ID, "error", err, "stderr", stderr)
+	s.Log.Warn("the auth helper failed", "connection", a.conn.Key, "error", err, "stderr", stderr)
 	switch {
 	case !h.Local:
 		return nil, fmt.Errorf("the helper failed: %w; the broker's log has what it said", err)

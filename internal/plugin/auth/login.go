@@ -231,6 +231,6 @@ func (a *Account) noteChallenges(ctx context.Context, challenges []string) {
 	}
 	data, _ := json.Marshal(all[max(0, len(all)-maxChallenges):]) // strings only
 	if err := s.Vault.Plain(a.own()).Put(ctx, challengesKey, data); err != nil && ctx.Err() == nil {
-		s.Log.Warn("cannot store the server's challenge", "connection", a.conn.ID, "error", err)
+		s.Log.Warn("cannot store the server's challenge", "connection", a.conn.Key, "error", err)
 	}
 }

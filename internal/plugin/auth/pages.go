@@ -118,7 +118,7 @@ func (s *Service) serveLink(w http.ResponseWriter, r *http.Request, secret strin
 		if err != nil {
 			return err
 		} else if warning != nil {
-			s.Log.Warn("a login was deleted but not revoked", "connection", a.conn.ID, "error", warning)
+			s.Log.Warn("a login was deleted but not revoked", "connection", a.conn.Key, "error", warning)
 		}
 	}
 	v.overview()

@@ -39,7 +39,8 @@ type Options struct {
 	Router Router
 	// Parser holds the plugin's results to the broker's limits.
 	Parser wire.Parser
-	Log    hclog.Logger
+	// Log names the connection in each line.
+	Log hclog.Logger
 }
 
 // A Dialer opens the sessions of one connection. Its methods are safe for concurrent use.
@@ -61,7 +62,6 @@ type tenant struct {
 // NewDialer returns a Dialer that has started nothing.
 func NewDialer(o Options) *Dialer {
 	o.Instances = min(cmp.Or(o.Instances, defaultInstances), maxInstances)
-	o.Log = o.Log.With("connection", o.Connection)
 	return &Dialer{options: o, tenants: map[string]*tenant{}}
 }
 

@@ -24,7 +24,7 @@ const Export = "wfmcp_transport"
 type Options struct {
 	Engine     *sandbox.Engine
 	Plugin     *manifest.Plugin
-	Connection string // its id, for the log
+	Connection string // its key, for the log
 	Settings   config.Transport
 	Parser     wire.Parser // for what the upstream sends
 	Log        hclog.Logger

@@ -57,14 +57,13 @@ func (a admin) getLogs(ctx context.Context, caller *relay.Client, in LogQuery) (
 	case in.Wait < 0 || in.Wait > maxLogWait:
 		return LogPage{}, fmt.Errorf("wait_seconds must be from 0 to %d", maxLogWait)
 	}
-	var key, id string
+	var key string
 	if in.ID != "" {
 		var err error
 		key, err = a.serverKey(caller, in.ID, a.Logs.Connections())
 		if err != nil {
 			return LogPage{}, err
 		}
-		id, _ = config.SplitKey(key)
 	}
 	who := caller.Principal.Name
 	lines, next := a.Logs.Read(ctx, logging.Query{
@@ -73,8 +72,7 @@ func (a admin) getLogs(ctx context.Context, caller *relay.Client, in LogQuery) (
 			if line.Owner != "" && line.Owner != who && who != relay.Owner().Name {
 				return false
 			}
-			// Some of the broker's lines name a project's server without its project.
-			return key == "" || line.Connection == key || line.Stream == logging.BrokerStream && line.Connection == id
+			return key == "" || line.Connection == key
 		},
 	})
 	for i := range lines {

@@ -39,7 +39,7 @@ func (m *Manager) newOpener(p *manifest.Plugin, connection *config.Connection) o
 	parser.Lenient, parser.CheckStringsUpTo = true, 16<<10
 	if p.Manifest.Kind == manifest.Transport {
 		return transport.NewDialer(transport.Options{
-			Engine: m.Plugins.Engine, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
+			Engine: m.Plugins.Engine, Plugin: p, Connection: connection.Key(), Settings: connection.Transport,
 			Parser: parser, Log: m.Log, Processes: m.Processes,
 		})
 	}
@@ -49,7 +49,7 @@ func (m *Manager) newOpener(p *manifest.Plugin, connection *config.Connection) o
 	}
 	return source.NewDialer(source.Options{
 		Engine: m.Plugins.Engine, Disk: &m.Plugins.Disk, Plugin: p, Connection: connection.ID, Settings: connection.Transport,
-		Instances: connection.MaxConcurrent, Router: m.routeForSource, Parser: parser, Log: m.Log,
+		Instances: connection.MaxConcurrent, Router: m.routeForSource, Parser: parser, Log: m.Log.With("connection", connection.Key()),
 		State: func(owner string) (keyValue, secret guest.State) {
 			own := scope
 			own.Principal = owner

@@ -31,7 +31,7 @@ func brokerFolders() []string {
 // sandbox returns the confinement of a connection that has the setting, for one principal.
 func (m *Manager) sandbox(sc *scope, c *config.Connection, principal string) *confine.Server {
 	s := &confine.Server{
-		Host: m.confinement, ID: c.ID, Identity: sc.configPath + "\x00" + c.Key(), Config: sc.configPath,
+		Host: m.confinement, ID: c.ID, Key: c.Key(), Identity: sc.configPath + "\x00" + c.Key(), Config: sc.configPath,
 		Settings: c.Transport.Sandbox, Command: c.Transport.Command, Args: c.Transport.Args, Project: c.ProjectDir,
 	}
 	// A server may keep the login that it is given in its home.

@@ -12,7 +12,7 @@ func Confined(s *confine.Server, refused confine.Report) (checks []Check) {
 	if features := s.Host.Features(); features.Check() == nil {
 		checks = append(checks, Pass(Sandbox, s.ID, "confined with "+features.String()))
 	}
-	for _, problem := range []string{s.Gaps(), refused.Advice()} {
+	for _, problem := range []string{s.MissingGrants(), s.Gaps(), refused.Advice()} {
 		if problem != "" {
 			checks = append(checks, Warn(Sandbox, s.ID, problem, ""))
 		}

@@ -119,7 +119,7 @@ func (s *Steps) Specs(ctx context.Context, caller Caller) []Spec {
 	for _, source := range sources {
 		steps, err := s.steps(ctx, client, source)
 		if err != nil {
-			s.Log.Warn("no node specs", "connection", source.ID, "error", err)
+			s.Log.Warn("no node specs", "connection", source.Key(), "error", err)
 		}
 		all = append(all, specs(steps)...)
 	}

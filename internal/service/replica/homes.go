@@ -32,7 +32,7 @@ func (v *visit) home(client *relay.Client, m *wire.Message) (*peer, error) {
 	}
 	p, err := v.findHome(v.request.Context(), v.digest("home", v.principal.Name, s.ID))
 	if err != nil {
-		v.options.Log.Warn("cannot tell which replica has a session", "connection", s.ID, "error", err)
+		v.options.Log.Warn("cannot tell which replica has a session", "connection", s.Key(), "error", err)
 		return nil, fmt.Errorf("%s: the store is needed to find the replica that has this session, and is away; try again later", s.ID)
 	}
 	return p, nil

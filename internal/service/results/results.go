@@ -136,7 +136,7 @@ func (s *Service) cut(call *broker.Call, result []byte, limit int) []byte {
 	handle := strings.ToLower(rand.Text())
 	more := fmt.Sprintf(`Call %s with handle "%s" and offset, grep or jq to read it, within %v.`, toolName, handle, s.options.Timeout)
 	if err := s.put(call.Client.Principal, handle, d); err != nil {
-		s.options.Log.Warn("a large result was cut, and the rest not kept", "connection", call.Source.ID, "error", err)
+		s.options.Log.Warn("a large result was cut, and the rest not kept", "connection", call.Source.Key(), "error", err)
 		more = "The rest could not be kept; ask the tool for less."
 	}
 	return excerpt(result, d, outputOf(call), more)

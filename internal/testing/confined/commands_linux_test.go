@@ -29,6 +29,15 @@ func TestSandboxCommand(t *testing.T) {
 	s.Run("sandbox", "boxed").Fails("then -- and a command")
 }
 
+func TestDoctorNamesAReadGrantThatLeadsNowhere(t *testing.T) {
+	need(t, "true")
+	t.Parallel()
+	there := t.TempDir()
+	mistyped := filepath.Join(there, "ntoes")
+	s := mcptest.NewSetup(t, mcptest.Servers{"boxed": mcptest.Entry{"command": "true"}.With("sandbox", object{"read": []string{there, mistyped}})})
+	mcptest.Contains(t, s.Run("doctor", "--wait", "1m").Stdout, "sandbox.read names what does not exist: "+mistyped+"\n")
+}
+
 func TestStatusAndDoctorNameWhatWasRefused(t *testing.T) {
 	need(t, "node")
 	t.Parallel()
