@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/wfmcp/wfmcp/internal/mcp/protocol"
 	"github.com/wfmcp/wfmcp/internal/mcp/relay"
@@ -21,9 +22,28 @@ func (s *Source) Offers(tool string) bool {
 func (s *Source) FilterWarnings(client *relay.Client) []string {
 	l := s.wholeListing(client)
 	if l == nil {
-		return nil
+		return s.prefixWarnings()
 	}
 	return s.filterWarnings(l.Lists[protocol.Tools].upstream)
+}
+
+// prefixWarnings needs no list. It describes the patterns that name a tool as clients do.
+func (s *Source) prefixWarnings() (warnings []string) {
+	patterns := slices.Concat(s.IncludeTools, s.ExcludeTools)
+	for _, settings := range s.ToolSettings() {
+		patterns = append(patterns, settings.Pattern)
+	}
+	prefix, _ := ToolPrefix(s.ID, false)
+	for _, pattern := range patterns {
+		if own, found := strings.CutPrefix(pattern, prefix); found {
+			warnings = append(warnings, fmt.Sprintf("%.100q is unlikely to match a tool; %s", pattern, adviseOwnName(own)))
+		}
+	}
+	return warnings
+}
+
+func adviseOwnName(own string) string {
+	return fmt.Sprintf("leave out the server's name, and write %.100q", own)
 }
 
 // PatternWarnings is FilterWarnings for the tool patterns of another setting.
@@ -62,13 +82,19 @@ func namesOfTools(tools [][]byte) []string {
 	return names
 }
 
+func matchesAny(pattern string, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return wildcard.Match(pattern, name) })
+}
+
 func patternWarnings(setting string, patterns, names []string) (warnings []string) {
 	for _, pattern := range patterns {
-		if slices.ContainsFunc(names, func(name string) bool { return wildcard.Match(pattern, name) }) {
+		if matchesAny(pattern, names) {
 			continue
 		}
 		fix := "use the server's own name for the tool, or remove it"
-		if nearest := spell.Nearest(pattern, names); nearest != "" {
+		if _, own, hasPrefix := strings.Cut(pattern, "__"); hasPrefix && matchesAny(own, names) {
+			fix = adviseOwnName(own)
+		} else if nearest := spell.Nearest(pattern, names); nearest != "" {
 			fix = fmt.Sprintf("did you mean %.100q?", nearest)
 		}
 		warnings = append(warnings, fmt.Sprintf("%.100q in %s matches no tool; %s", pattern, setting, fix))

@@ -61,7 +61,17 @@ func (a admin) editConfig(ctx context.Context, caller *relay.Client, kind events
 	if err := e.save(ctx, kind); err != nil {
 		return ServerChange{}, err
 	}
-	return e.change, e.report(ctx)
+	e.reportToolNames()
+	err = e.report(ctx)
+	return e.change, err
+}
+
+// reportToolNames warns of those that the server has not listed, since a guard on one holds nothing back.
+func (e *configEdit) reportToolNames() {
+	s := e.admin.Broker.Catalog().For(e.caller).Source(e.change.ID)
+	if e.entry != nil && s != nil && s.Entry != nil && s.Entry.Project == e.change.Project {
+		e.change.Warnings = append(e.change.Warnings, s.FilterWarnings(e.caller)...)
+	}
 }
 
 // save stores the secrets first, so that no broker meets an entry without them.

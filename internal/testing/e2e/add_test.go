@@ -123,3 +123,17 @@ func TestImportTakesTheProjectThatItIsGiven(t *testing.T) {
 	s.servers("project/.cursor/mcp.json", mcptest.Servers{"ours": {"command": "ours"}})
 	equal(t, "the servers", s.json("import", "--dry-run", "--project", "../other").Get("files.#.servers.#.name|@flatten").Raw, `["theirs"]`)
 }
+
+func TestAnEditWarnsOfAGuardThatMatchesNoTool(t *testing.T) {
+	t.Parallel()
+	setup := mcptest.NewSetup(t, servers{"db": mcptest.NewUpstream(t).Stdio()})
+	guard := func(tool string) string {
+		patch := object{"wfmcp": object{"tools": object{tool: object{"approval": "admin"}}}}
+		return gjson.Get(setup.Run("admin", "update_server", mcptest.JSON(object{"id": "db", "patch": patch})).OK(), "warnings").String()
+	}
+	equal(t, "warnings of the tool's own name", guard("count"), "")
+	const withoutPrefix = `leave out the server's name, and write \"echo\"`
+	mcptest.Contains(t, guard("db__echo"), withoutPrefix)
+	setup.Run("tools").OK()
+	mcptest.Contains(t, guard("ecoh"), withoutPrefix, `did you mean \"echo\"`)
+}
