@@ -143,6 +143,9 @@ func (a admin) selectServers(client *relay.Client, name string) ([]*catalog.Sour
 	}
 	s := scope.Source(name)
 	if !slices.Contains(sources, s) {
+		if err := a.checkServedHere(client, name); err != nil {
+			return nil, err
+		}
 		var ids []string
 		for _, s := range sources {
 			ids = append(ids, s.ID)
@@ -175,6 +178,9 @@ func (a admin) describeTool(ctx context.Context, caller Caller, in Named) (Liste
 	}
 	if selection.Server != "" && len(missing) > 0 {
 		return ListedTool{}, fmt.Errorf("%s has not listed its tools: %s", missing[0].ID, missing[0].Reason())
+	}
+	if err := a.checkServedHere(client, in.Name); err != nil {
+		return ListedTool{}, fmt.Errorf("unknown tool %.200q; %w", in.Name, err)
 	}
 	var names []string
 	for _, entry := range entries {

@@ -163,6 +163,9 @@ func (a admin) beginSecretChange(ctx context.Context, caller *relay.Client, name
 	if err := config.CheckSecretName(name); err != nil {
 		return nil, one, err
 	}
+	if err := a.checkSecretOwner(caller, name); err != nil {
+		return nil, one, err
+	}
 	all, err = a.secretStatuses(ctx, caller)
 	if i := slices.IndexFunc(all, func(s SecretStatus) bool { return s.Name == name }); i >= 0 {
 		return all, all[i], err

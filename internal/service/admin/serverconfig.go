@@ -211,15 +211,18 @@ func (a admin) findServer(ctx context.Context, caller *relay.Client, file *serve
 
 func errNoServer(file *servers.File, id, project string) error {
 	name := servers.ShortID(id)
-	var names []string
+	var names, folders []string
 	for _, e := range file.Entries() {
 		switch {
 		case e.Connection.ID == id && e.Project.Folder == "":
 			return fmt.Errorf("%s is a server of all your projects, and has no entry in %s; leave out --project", name, project)
 		case e.Connection.ID == id:
-			return fmt.Errorf("%s is a server of the project %s; name that with --project", name, e.Project.Folder)
+			folders = append(folders, e.Project.Folder)
 		}
 		names = append(names, servers.ShortID(e.Connection.ID))
+	}
+	if folders != nil {
+		return errServedElsewhere(name, folders)
 	}
 	if nearest := spell.Nearest(name, names); nearest != "" {
 		return fmt.Errorf("%s has no server %s; did you mean %q?", file.Path, name, nearest)

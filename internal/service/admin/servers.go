@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -63,7 +64,14 @@ func (o *Operations) serverOperations() []Definition {
 			return tools, nil
 		}),
 		CallTool.Define(func(ctx context.Context, caller Caller, in ToolCall) ([]byte, error) {
-			return o.CallTool(ctx, caller.Client, in.Name, in.Arguments)
+			result, err := o.CallTool(ctx, caller.Client, in.Name, in.Arguments)
+			if err == nil {
+				return result, nil
+			}
+			if hint := o.admin.checkServedHere(caller.Client, in.Name); hint != nil {
+				return nil, fmt.Errorf("%w; %w", err, hint)
+			}
+			return nil, err
 		}),
 		CheckServers.Define(func(ctx context.Context, caller Caller, in Wait) ([]Status, error) {
 			return o.CheckServers(ctx, caller.Client, in.Timeout), nil

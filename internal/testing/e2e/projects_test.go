@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wfmcp/wfmcp/internal/testing/mcptest"
 )
 
@@ -125,4 +127,55 @@ func TestDoctorNamesWhatIsWithheld(t *testing.T) {
 		t.Errorf("the report says too much:\n%s", report)
 	}
 	mcptest.Contains(t, setup.Run("status").Stderr, `"delete_*" in exclude_tools matches no tool`)
+}
+
+func TestLogLinesBelongToAProject(t *testing.T) {
+	t.Parallel()
+	up := mcptest.NewUpstream(t)
+	setup := sharedSetup(t, nil)
+	projects(setup, up.Stdio().With("approval", "admin"), up.Stdio())
+	start(connectIn(t, setup, "a"), "db__echo", "")
+	connectIn(t, setup, "b").Call("db__echo", "").OK()
+	const line = "a call waits for approval"
+	mcptest.Eventually(t, "the line", func() bool { return strings.Contains(setup.Run("logs", "db", "--project", "a").OK(), line) })
+	if other := setup.Run("logs", "db", "--project", "b").OK(); strings.Contains(other, line) {
+		t.Errorf("the other project's log:\n%s", other)
+	}
+}
+
+func TestACommandInTheWrongFolderNamesTheProjects(t *testing.T) {
+	t.Parallel()
+	up := mcptest.NewUpstream(t)
+	setup := mcptest.NewSetup(t, nil)
+	projects(setup, up.Stdio(), up.Stdio())
+	for _, args := range [][]string{{"call", "db__echo"}, {"call", "db.default.echo", "text=a"}, {"tools", "db"}, {"remove", "db"}} {
+		setup.Run(args...).Fails(filepath.Join(setup.Dir, "a"), filepath.Join(setup.Dir, "b"), "--project")
+	}
+}
+
+func TestANamesakesSecretIsNotChangedByASlip(t *testing.T) {
+	t.Parallel()
+	up := mcptest.NewUpstream(t)
+	up.Tool("key", func(c *mcptest.Call) { c.Text(c.Session.Env["KEY"]) })
+	withKey := func(secret string) mcptest.Entry {
+		entry := up.Stdio()
+		env := object{"KEY": "${secret:" + secret + "}"}
+		for name, value := range gjson.Get(mcptest.JSON(entry), "env").ForEach {
+			env[name.Str] = value.Str
+		}
+		return entry.Set("env", env)
+	}
+	setup := mcptest.NewSetup(t, nil)
+	projects(setup, withKey("db.KEY"), withKey("db-2.KEY"))
+	set := func(name, value string, flags ...string) mcptest.Output {
+		cmd := setup.Command(append([]string{"secret", "set", name}, flags...)...)
+		cmd.Stdin = strings.NewReader(value)
+		return mcptest.Run(t, cmd)
+	}
+	set("db.KEY", "the key of a").OK()
+	set("db-2.KEY", "the key of b", "--project", "a").OK()
+	set("db.KEY", "the new key of b", "--project", "b").Fails("uses db-2.KEY", filepath.Join(setup.Dir, "a"))
+	setup.Run("secret", "remove", "db.KEY", "--project", "b").Fails("uses db-2.KEY")
+	mcptest.Contains(t, setup.Run("call", "db__key", "--project", "a").OK(), "the key of a")
+	set("db.KEY", "the new key of a", "--project", "a").OK()
 }
