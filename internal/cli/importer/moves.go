@@ -17,9 +17,10 @@ type move struct{ from, to string }
 // It leaves out a project that could have gone to either of two folders, or come from either.
 func (u *Undo) findMoves(records []record) []move {
 	own := u.ownDocument()
-	gone := map[string][]record{}
+	imported, gone := map[string]bool{}, map[string][]record{}
 	for _, r := range records {
 		folder := u.plan.options.Machine.Source(r.Path).Project
+		imported[folder] = true
 		inConfig := slices.ContainsFunc(own.Projects, func(p config.Project) bool { return folderOf(p.Folder) == folder })
 		if folder != "" && !inConfig && r.Servers != nil && !exists(r.Path) {
 			gone[folder] = append(gone[folder], r)
@@ -28,7 +29,7 @@ func (u *Undo) findMoves(records []record) []move {
 	var possible []move
 	for _, project := range own.Projects {
 		to := folderOf(project.Folder)
-		if slices.ContainsFunc(records, func(r record) bool { return u.plan.options.Machine.Source(r.Path).Project == to }) {
+		if imported[to] {
 			continue
 		}
 		for _, from := range slices.Sorted(maps.Keys(gone)) {

@@ -26,8 +26,12 @@ func (a admin) commandsConfig(caller *relay.Client) *servers.File {
 
 // checkServedHere returns an error if only other projects have a server, or the one that a tool's name starts with.
 func (a admin) checkServedHere(caller *relay.Client, name string) error {
-	scope, file := a.Broker.Catalog().For(caller), a.commandsConfig(caller)
-	if file == nil || scope.Source(name) != nil || scope.Named(name) != nil {
+	scope := a.Broker.Catalog().For(caller)
+	if scope.Source(name) != nil || scope.Named(name) != nil {
+		return nil
+	}
+	file := a.commandsConfig(caller)
+	if file == nil {
 		return nil
 	}
 	var folders []string
