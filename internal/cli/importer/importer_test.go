@@ -117,12 +117,27 @@ func (d *desk) json(name string) gjson.Result {
 
 const oddForms = `-- project/.gemini/settings.json --
 {"mcpServers": {
-  "a": {"command": "a", "cwd": "sub", "args": ["$$TOKEN", "$${TOKEN}", "${NONE:-$TOKEN}", "${file:key}", "${workspaceFolderBasename}", "true", "1.10", "a: b #c\n", "~", ""]},
+  "a": {"command": "a", "cwd": "sub", "args": ["$$TOKEN", "$${TOKEN}", "${NONE:-$TOKEN}", "${NONE:-{\"a\":\"${NONE:-$TOKEN}\"}}", "${file:key}", "${workspaceFolderBasename}", "true", "1.10", "a: b #c\n", "~", ""]},
   "b": {"command": "b", "cwd": "$HOME/x", "env": {"no": "null", "<<": "<<"}, "wfmcp": {"exclude_tools": ["${EMPTY}x"]}}
 }}
 -- project/key --
 from-a-file
 `
+
+func TestAnInputsDefaultMayHoldBraces(t *testing.T) {
+	const file = "home/.config/Code/User/mcp.json"
+	d := newDesk(t, "-- "+file+` --
+{"inputs": [{"id": "json", "default": "{\"a\":{}}"}, {"id": "stray", "default": "a}{b"}],
+ "servers": {"a": {"command": "a", "args": ["${input:json}"]}, "b": {"command": "b", "args": ["${input:stray}"]}}}
+`)
+	_, got := d.run("own.yaml", true, d.Source(d.path(file)))
+	if args := got["a.default"].Transport.Args; len(args) != 1 || args[0] != `{"a":{}}` {
+		t.Errorf("got %q", args)
+	}
+	if got["b.default"].Enabled || !strings.Contains(d.read(file), `"command": "b"`) {
+		t.Errorf("got %+v, and the client has:\n%s", got["b.default"], d.read(file))
+	}
+}
 
 func TestImportedConfigGivesWhatTheClientsFileGives(t *testing.T) {
 	passesAll := regexp.MustCompile(`^(claude-code|cursor|goose|opencode|vscode|zed)`)

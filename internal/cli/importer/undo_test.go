@@ -290,6 +290,10 @@ func TestKeysThatAreNotPlainText(t *testing.T) {
 			"home/.claude.json", `{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "${UNSET:-k4242}", "PASSWORD": "long-4242${TOKEN}"}}}}`,
 			`"API_KEY":"k4242" "PASSWORD":"long-4242t0ken-value"`,
 		},
+		"in a default that is nested, or has braces": {
+			"home/.claude.json", `{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "${UNSET:-${EMPTY:-k4242}}", "PASSWORD": "${UNSET:-p{4242}}"}}}}`,
+			`"API_KEY":"k4242" "PASSWORD":"p{4242}"`,
+		},
 		"short, or like a path, beside a variable": {
 			"home/.claude.json", `{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "4242${TOKEN}", "PASSWORD": "/a/4242${TOKEN}", "SECRET": "${TOKEN}/4242"}}}}`,
 			`"API_KEY":"4242t0ken-value" "PASSWORD":"/a/4242t0ken-value" "SECRET":"t0ken-value/4242"`,
@@ -352,7 +356,8 @@ func TestKeysThatAreNotPlainText(t *testing.T) {
 
 func TestAServerWhoseKeyCannotMoveStaysInItsFile(t *testing.T) {
 	const file = "home/.cursor/mcp.json"
-	d := newDesk(t, "-- "+file+" --\n"+`{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "${A:-${B:-canary}}"}}, "b": {"command": "b"}}}`)
+	deepest := strings.Repeat("${A:-", 9) + "canary" + strings.Repeat("}", 9)
+	d := newDesk(t, "-- "+file+" --\n"+`{"mcpServers": {"a": {"command": "a", "env": {"API_KEY": "`+deepest+`"}}, "b": {"command": "b"}}}`)
 	step := d.replace(secretMap{}, nil).Clients[0].Steps[0]
 	mcptest.Contains(t, step.Detail, "stays in this file", `"API_KEY"`)
 	mcptest.Contains(t, d.read(file), "canary")

@@ -16,11 +16,12 @@ func literalsIn(text string, start, end int, inDefault bool) (literals []Literal
 	done := start
 	for _, at := range bracedForms().FindAllStringIndex(text[start:end], -1) {
 		from, to := start+at[0], start+at[1]
-		if text[from:to] == "$${" || !isExpanded(text[from+2:to-1]) {
+		body, closed := bodyOf(text[from:to])
+		if !closed || !isExpanded(body) {
 			continue
 		}
 		literals, done = append(literals, Literal{done, from, inDefault}), to
-		if m := envReference().FindStringSubmatch(text[from+2 : to-1]); m != nil && !inDefault {
+		if m := envReference().FindStringSubmatch(body); m != nil {
 			literals = append(literals, literalsIn(text, to-1-len(m[4]), to-1, true)...)
 		}
 	}

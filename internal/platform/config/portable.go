@@ -293,7 +293,10 @@ func (p *translator) translate(n *node, s string, staysIfUnset func(name string)
 }
 
 func (p *translator) translateBraced(n *node, form string, staysIfUnset func(string) bool) string {
-	body := form[2 : len(form)-1]
+	body, closed := bodyOf(form)
+	if !closed {
+		return form
+	}
 	switch body {
 	case "workspaceFolder", "workspaceRoot", "workspaceFolderBasename":
 		p.usesWorkspace = true
@@ -315,7 +318,11 @@ func (p *translator) translateBraced(n *node, form string, staysIfUnset func(str
 		return "${file:" + p.location(n, rest) + "}"
 	case "input":
 		if fallback := p.inputs[rest].get("default"); fallback != nil {
-			return "${" + InputVariable(rest) + ":-" + Escape(fallback.text) + "}"
+			// A default with a stray brace cannot be written, so its variable will have to be set.
+			withDefault := "${" + InputVariable(rest) + ":-" + Escape(fallback.text) + "}"
+			if isPaired(withDefault) && bracedForms().FindString(withDefault) == withDefault {
+				return withDefault
+			}
 		}
 	}
 	return form

@@ -6,20 +6,6 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-
-	"github.com/wfmcp/wfmcp/internal/platform/lazy"
-)
-
-const (
-	namePattern = `[A-Za-z_][A-Za-z0-9_]*`
-	// A default may itself hold variables, one level deep.
-	bracedPattern = `\$\$\{|\$\{(?:\$\{[^{}]*\}|[^{}])*\}`
-)
-
-var (
-	bracedForms  = lazy.Regexp(bracedPattern)
-	geminiForms  = lazy.Regexp(bracedPattern + `|\$` + namePattern + `|%` + namePattern + `%`)
-	envReference = lazy.Regexp(`(?s)^(?:env:([^:]+)|(` + namePattern + `))(:-(.*))?$`)
 )
 
 // unusable records that n cannot be resolved here and now. In a server's
@@ -75,7 +61,11 @@ func (l *loader) bringIn(n *node, size int) {
 }
 
 func (l *loader) braced(n *node, form string, childsOwn func(string) bool) string {
-	body := form[2 : len(form)-1]
+	if !isPaired(form) {
+		l.unusable(n, "a variable's braces do not pair, or nest more than %d deep; close it, keep its default as a ${secret:NAME}, or write $${ for a literal ${", maxBraceDepth)
+		return ""
+	}
+	body, _ := bodyOf(form)
 	switch body {
 	case "userHome":
 		return l.homeDir(n)

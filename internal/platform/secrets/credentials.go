@@ -161,11 +161,8 @@ func (f finder) span(label, text string, start, end int) string {
 	if scheme, rest, found := strings.Cut(text[start:end], " "); found && slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(scheme)) {
 		start = end - len(strings.TrimLeft(rest, " "))
 	}
-	original, literals := text, config.Literals(text)
-	for i, literal := range slices.Backward(literals) {
-		if i > 0 && literal.Start > start && literals[i-1].End < end && hasKeyInNestedDefault(original, literals[i-1], literal) {
-			f.unmovable(label)
-		}
+	original := text
+	for _, literal := range slices.Backward(config.Literals(text)) {
 		from, to := max(start, literal.Start), min(end, literal.End)
 		if from >= to {
 			continue
@@ -190,13 +187,6 @@ func (f finder) span(label, text string, start, end int) string {
 		}
 	}
 	return text
-}
-
-// hasKeyInNestedDefault looks at the variable between two literals. In ${A:-${B:-key}}, a
-// reference in the key's place would be nested too deeply to be expanded.
-func hasKeyInNestedDefault(text string, before, after config.Literal) bool {
-	_, fallback, found := strings.Cut(text[before.End:after.Start], ":-")
-	return before.InDefault && after.InDefault && found && isKeyAsDefault(strings.TrimSuffix(fallback, "}"))
 }
 
 // isReplaceable reports whether a reference in place of text[from:to] would mean the same.

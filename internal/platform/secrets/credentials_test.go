@@ -17,6 +17,7 @@ func TestReplaceCredentials(t *testing.T) {
 		`{"env":{"TOKEN":"${TOKEN}","KEY":"${secret:k}","OTHER_TOKEN":"${file:~/token}","A_TOKEN":"[redacted]"}}`,
 		`{"env":{"API_KEY":"«API_KEY:ab${cd»","PASSWORD":"«PASSWORD:a${1 x}b»","DB":"postgres://me:«DB:p4ss${word»@db/${NAME}"}}`,
 		`{"env":{"API_KEY":"${KEY:-«API_KEY:abc»}","TOKEN":"«TOKEN:sk-abcdefgh»${REST}","DB":"${DB:-postgres://me:«DB:p4ssword»@db/x}"}}`,
+		`{"env":{"TOKEN":"${A:-${B:-«TOKEN:ab12»}}","PASSWORD":"${A:-«PASSWORD:a{b}c»}","SECRET":"${A:-«SECRET:ab{12»}","OPTIONS":"${A:-{}}"}}`,
 		`{"env":{"TOKEN":"${A}:${B}","API_KEY":"${KEY:-}","SECRET":"${HOME}/credentials","PASSWORD":"$${PASSWORD}","A_TOKEN":"${A:-$${A}}"}}`,
 		`{"env":{"MAX_TOKENS":100,"PORT":5432},"args":["--port",5432],"wfmcp":{"config":{"max_tokens":100,"cookie_max_age":60,"secretVersion":2,"key":7}}}`,
 		`{"env":{"API_KEY":"«API_KEY:ab12»${SUFFIX}","TOKEN":"${A}«TOKEN:1»${B}«TOKEN:!#»","PASSWORD":"${A}«PASSWORD:/ab12»","KEY":"«KEY:k»${B}"}}`,
@@ -68,8 +69,12 @@ func TestAPluginsNumberStaysANumber(t *testing.T) {
 }
 
 func TestUnmovable(t *testing.T) {
+	if label, found := Unmovable([]byte(`{"env":{"DB":"${1:-postgres://me:p4ssword@db}"}}`)); !found || label != "DB" {
+		t.Errorf("in a shell's variable: got %q, %v", label, found)
+	}
+	deepest := strings.Repeat("${A:-", 9) + "ab12" + strings.Repeat("}", 9)
 	for value, want := range map[string]bool{
-		"${A:-${B:-ab12}}": true, "x${A:-y${B:-ab12}}": true,
+		deepest: true, "${A:-${B:-ab12}}": false, "x${A:-y${B:-ab12}}": false,
 		"${A:-${B:-}}": false, "${A:-${B}}": false, "${A:-ab12}${B:-cd34}": false, "${A:-$${A}}": false, "$${A:-ab12}": false, "[redacted]": false,
 	} {
 		label, found := Unmovable(configfile.Marshal(map[string]any{"env": map[string]string{"TOKEN": value, "REGION": value}}))
@@ -108,6 +113,7 @@ func FuzzReplaceCredentials(f *testing.F) {
 	f.Add("--token", "Bearer a$b", "postgres://u:p4ssword@h/$${x}")
 	f.Add("--token", "a$${b}c${d", "${A:-postgres://u:p4ssword@h}")
 	f.Add("", "", "${A:-postgres://u:p{ssword@h}")
+	f.Add("--token", "${A:-${B:-ab{12}}}", `${A:-{"token":"abcdefgh"}}`)
 	f.Add("-H", "X: $", "API_KEY=${A:-abcdefgh}")
 	f.Add("-c", "export API_KEY=abc; TOKEN='$a' server --key $(x)", "")
 	f.Fuzz(func(t *testing.T, option, value, other string) {
