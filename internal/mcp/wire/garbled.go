@@ -71,7 +71,7 @@ func outline(skeleton []byte, closed bool) Outline {
 		case "result", "error":
 			outcome = true
 		case "id":
-			if id := []byte(strings.ReplaceAll(value, "'", `"`)); IsString(id) || IsNumber(id) {
+			if id := []byte(strings.ReplaceAll(value, "'", `"`)); isID(id) {
 				found.ID = id
 			}
 		case "":

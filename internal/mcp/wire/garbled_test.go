@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,7 @@ func TestOutlinerFindsTheRepliesInGarbledOutput(t *testing.T) {
 		`{"jsonrpc":"2.0","id":7,"result":{}}{"id":8,"error":{}}`:                             "7 8",
 		`{"jsonrpc":"2.0","id":7,"result":{"text":"cut sh`:                                    "7",
 		`{"jsonrpc":"2.0","id":7}`:                                                            "7",
+		`{"jsonrpc":"2.0","id":7x,"result":{}}`:                                               "none",
 		`{"jsonrpc":"2.0","error":{"code":-32700,}}`:                                          "none",
 		"{\n \"jsonrpc\": \"2.0\",\n \"id\": 7,\n \"result\": {\n  \"id\": 8\n }\n}":          "7",
 		"config { \"open\n" + `{"jsonrpc":"2.0","id":7,"result":NaN}`:                         "7",
@@ -60,7 +62,7 @@ func FuzzOutliner(f *testing.F) {
 		var o Outliner
 		for line := range bytes.Lines(text) {
 			for _, found := range o.Line(line) {
-				if found.Reply && found.Request || len(found.ID) > maxSkeleton {
+				if found.Reply && found.Request || len(found.ID) > maxSkeleton || found.ID != nil && !json.Valid(found.ID) {
 					t.Fatalf("got %+v", found)
 				}
 			}

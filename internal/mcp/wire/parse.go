@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"encoding/json"
 	"math"
 )
 
@@ -122,11 +123,14 @@ func (p Parser) classify(m *Message, ambiguous string) (problem string) {
 }
 
 func invalid(raw, id []byte, err *Error) *Message {
-	if !IsString(id) && !IsNumber(id) {
+	if !isID(id) {
 		id = nil
 	}
 	return &Message{Kind: Invalid, Err: err, raw: raw, id: id}
 }
+
+// isID reports whether bytes that no scan has checked can be the id of a reply.
+func isID(raw []byte) bool { return (IsString(raw) || IsNumber(raw)) && json.Valid(raw) }
 
 // TooLarge returns the error for a message past the size limit.
 func (p Parser) TooLarge() *Error {

@@ -1,5 +1,7 @@
 package wire
 
+import "bytes"
+
 // maxSkeleton bounds what a skimmer keeps of a message's top level.
 const maxSkeleton = 4 << 10
 
@@ -58,7 +60,9 @@ func (s *skimmer) keep(c byte) {
 }
 
 func (s *skimmer) message(err *Error) *Message {
-	m := invalid(nil, Get(s.skeleton, "id"), err)
+	// An id that is cut short could be another call's.
+	whole := s.skeleton[:bytes.LastIndexAny(s.skeleton, ",}")+1]
+	m := invalid(nil, Get(whole, "id"), err)
 	m.Method = String(Get(s.skeleton, "method"))
 	return m
 }

@@ -99,6 +99,23 @@ func TestLimitsFailOneMessageAndKeepItsID(t *testing.T) {
 	}
 }
 
+func TestAMessagePastALimitKeepsOnlyAWholeID(t *testing.T) {
+	const idEnd = `"id":42`
+	for text, want := range map[string]string{
+		`{"id":42,"params":{"a":"cut`: "42",
+		`{"params":{},"id":"a,}"}`:    `"a,}"`,
+		`{"id":4x,"params":{}}`:       "",
+		`{"id":-,"params":{}}`:        "",
+		`{"id":"\x","params":{}}`:     "",
+		`{"params":{},"id":42`:        "",
+		`{"a":` + strings.Repeat("1", maxSkeleton-len(`{"a":,`+idEnd)) + `,` + idEnd + `7}`: "",
+	} {
+		if m := (Parser{MaxBytes: 1}).Parse([]byte(text)); m.Kind != Invalid || string(m.ID()) != want {
+			t.Errorf("%.40s: got the id %s, want %s", text, m.ID(), want)
+		}
+	}
+}
+
 func readEvents(r io.Reader, p Parser) (events []string) {
 	for reader := NewEventReader(r, p); ; {
 		event, err := reader.Next()
@@ -205,6 +222,11 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("encoding/json disagrees with: %v", m.Err)
 		}
 		lenient := Trusted(raw)
+		for _, bad := range []*Message{m, lenient, Parser{MaxBytes: 1}.Parse(raw), Parser{MaxDepth: 1}.Parse(raw)} {
+			if bad.Kind == Invalid && !json.Valid(NewError(bad.ID(), bad.Err).Bytes()) {
+				t.Fatalf("the refusal has the id %s", bad.ID())
+			}
+		}
 		if m.Kind != Request && m.Kind != Response {
 			return
 		}

@@ -337,6 +337,7 @@ func TestMessagesPastTheBrokersLimitsFailAlone(t *testing.T) {
 func FuzzSession(f *testing.F) {
 	f.Add(`{"jsonrpc":"2.0","id":1,"method":"tools/call"}`, `{"jsonrpc":"2.0","id":1,"method":"roots/list"}`+"\n"+`{"jsonrpc`)
 	f.Add(`{"jsonrpc":"2.0","id":1,"method":"initialize"}`, `{"jsonrpc":"2.0","id":1,"result":{}}`)
+	f.Add(`{"id":8`+strings.Repeat("x", 2000)+`}`, "")
 	f.Fuzz(func(t *testing.T, fromClient, fromBroker string) {
 		withRig(t, func(r *rig) {
 			r.client.sayRaw(fromClient + "\n")
