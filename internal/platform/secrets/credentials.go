@@ -36,7 +36,7 @@ func Unmovable(entry json.RawMessage) (label string, found bool) {
 
 // ExplainUnmovable tells the user what to do about a label that Unmovable has returned.
 func ExplainUnmovable(label string) string {
-	return fmt.Sprintf("%.80q has a key where no secret can stand, such as in a default within a default; write it more simply", label)
+	return fmt.Sprintf("%.80q has a key where no secret can stand, such as inside a shell's ${1:-...}; write it more simply", label)
 }
 
 type finder struct {

@@ -57,6 +57,7 @@ func TestBadExtrasAreRefused(t *testing.T) {
 		`in "Authorization"`:  {"server.yaml": "url: https://a.test\nheaders: {Authorization: Bearer 0f3c9a7e51d2b864}"},
 		`in "password"`:       {"server.yaml": "mcpServers: {a: {wfmcp: {source: one, config: {password: hunter2}}}}"},
 		`in "API_KEY"`:        {"server.yaml": "command: a\nenv: {API_KEY: '${A:-${B:-0f3c9a7e51d2b864}}'}"},
+		`in "DB"`:             {"server.yaml": "command: a\nenv: {DB: '${1:-postgres://me:p4ssword@db}'}"},
 		"is no sample":        {"server.yaml": "name: one"},
 		"server.yaml:":        {"server.yaml": "a: ]"},
 		"cannot be named":     {"workflows/a;b.yaml": ""},

@@ -195,7 +195,7 @@ func TestEditsAtOnceAreAllKept(t *testing.T) {
 
 func TestAKeyThatCannotMoveToTheStoreIsNotWrittenInClear(t *testing.T) {
 	e := newEditor(t, editedConfig, host.Options{Admin: true, AdminExec: true})
-	const env = `"env":{"API_KEY":"${A:-${B:-plain-value}}"}`
+	const env = `"env":{"DB":"${1:-postgres://me:p4ssword@db}"}`
 	e.refused("add_server", `{"name":"x","entry":{"command":"x",`+env+`}}`, "where no secret can stand")
 	e.refused("update_server", `{"id":"local","patch":{`+env+`}}`, "where no secret can stand")
 }
