@@ -10,7 +10,8 @@ import (
 
 // Each time that one side reads from a Unix socket, Linux wakes the other side's poller to
 // say that it may write. It does not for a pipe, so MCP goes through two pipes, which the
-// broker sends when a client has read its welcome. On the socket, a client makes an eighth fewer calls.
+// broker sends when a client has read its welcome. On the socket, a client makes up to an eighth
+// fewer calls, depending on the machine.
 
 // sendStreams returns the broker's side of a client's MCP.
 func sendStreams(conn *net.UnixConn) (streams, error) {
